@@ -172,6 +172,12 @@ class StoredSweep:
             force=force,
         )
 
+    def sync(self, uri: str | None = None, *, repair: bool = False) -> str:
+        """Bring MLflow in line with the folder, and say what was done. `repair` first mends the embedded store."""
+        from sweeps.tracking.sync import sync_folder
+
+        return sync_folder(self._results.folder, uri, repair_first=repair)
+
     def _choice(self, by: Names = None, require: Names = None) -> Choice:
         return choose(self._results, self._criteria(by, require))
 

@@ -1,11 +1,11 @@
-"""Environment variables, which are how Ray and MLflow are kept from contacting anyone."""
+"""Settings that libraries read from their surroundings, which is how Ray and MLflow are kept from contacting anyone."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-__all__ = ["NO_TELEMETRY", "environment", "feature_cache"]
+__all__ = ["NO_TELEMETRY", "environment", "feature_cache", "overriding"]
 
 NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -31,6 +31,19 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def overriding(owner: object, **attributes: object) -> Iterator[None]:
+    """Replace attributes for a while. One that the owner lacks is an error, so that a library's change is noticed."""
+    before = {name: getattr(owner, name) for name in attributes}
+    try:
+        for name, value in attributes.items():
+            setattr(owner, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(owner, name, value)
 
 
 def feature_cache() -> Path:

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sweeps.definition.description import describe_data
 from sweeps.definition.inputs import Inputs, read_dataset
 from sweeps.definition.sweep_file import Sweep
 from sweeps.display import Display
-from sweeps.environment import feature_cache
 from sweeps.errors import UnfinishedError
-from sweeps.scheduling.preparation import extract_on_ray, fit_folds
+from sweeps.scheduling.preparation import fit_folds, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
 from sweeps.search.progress import ProgressMeter
@@ -27,10 +25,7 @@ from sweeps.tracking.follower import Follower
 from uqtrain import plugins
 from uqtrain.data.dataset import Dataset
 
-if TYPE_CHECKING:
-    from uqtrain.images import ImageSource
-
-__all__ = ["read_images", "require_finished", "run_sweep"]
+__all__ = ["require_finished", "run_sweep"]
 
 _log = logging.getLogger(__name__)
 
@@ -48,20 +43,22 @@ def run_sweep(
     try:
         with ExitStack() as stack:
             stack.enter_context(_logging_to(folder.log))
-            session = stack.enter_context(Session(spec.resources, address, sweep.import_paths))
+            session = stack.enter_context(
+                Session(spec.resources, address, sweep.import_paths, display=display, deadline=deadline)
+            )
             display.step("Reading the data")
-            inputs = Inputs(spec, dataset or read_dataset(spec, partial(read_images, session, display)))
+            inputs = Inputs(spec, dataset or read_dataset(spec, partial(read_images, session)))
             stack.enter_context(folder.locked())
             open_for_run(folder, sweep, inputs)
             for note in [describe_data(inputs), *inputs.notes]:
                 display.note(note)
             follower = stack.enter_context(Follower(folder, tracking))
-            results = _train(sweep, inputs, folder, session, display, follower, deadline)
+            results = _train(sweep, inputs, folder, session, follower)
             follower.wind_up()
             session.close()
             display.step("Writing to MLflow")
             if failure := follower.wait():
-                display.note(f"MLflow is not up to date: {failure}\nLater, run: uqsweep sync {folder.shown}")
+                display.note(f"MLflow is not up to date: {failure}")
     except OSError as error:
         raise UnfinishedError(
             f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. "
@@ -87,27 +84,8 @@ def require_finished(results: Results) -> None:
         )
 
 
-def read_images(session: Session, display: Display, source: "ImageSource") -> Dataset:
-    from uqtrain.images import load_images
-
-    return load_images(
-        source,
-        cache=feature_cache(),
-        mapper=partial(extract_on_ray, session),
-        progress=partial(display.counted, "Extracting features"),
-    )
-
-
-def _train(
-    sweep: Sweep,
-    inputs: Inputs,
-    folder: SweepFolder,
-    session: Session,
-    display: Display,
-    follower: Follower,
-    deadline: float,
-) -> Results:
-    results = Results(folder)
+def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, follower: Follower) -> Results:
+    results, display = Results(folder), session.display
     for path in results.damaged:
         display.note(f"{path} is damaged, so its seeds are trained again.")
         path.unlink()
@@ -137,10 +115,13 @@ def _train(
 
     on_block()
     provided = {path: plugins.resolve(path) for path in sweep.space.import_paths}
-    run_blocks(session, planner, problem, provided, deadline=deadline, on_block=on_block)
+    run_blocks(session, planner, problem, provided, on_block)
     folder.write_progress(meter.read())
     for note in results.provenance_notes():
         display.note(note)
+    if overran := {block.config_id for block in planner.running}:
+        names = "; ".join(results.name(config) for config in results.configurations if config.id in overran)
+        display.note(f"These were still running well after the time budget, and were stopped: {names}.")
     if not planner.finished:
         display.note("The time budget is spent. The same command goes on from here.")
     return results

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
 import gc
 import io
 import os
@@ -19,6 +20,7 @@ __all__ = ["app", "main"]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_TYPERS_INTERRUPTED = 130
 _PANELS: dict[str, list[Any]] = {
     "Start": [starting.init, starting.check, starting.presets, starting.schema],
     "Run": [running.run, running.status, browsing.ui, browsing.sync],
@@ -62,6 +64,10 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     try:
         app(prog_name="uqsweep")
+    except SystemExit as ending:
+        if ending.code == _TYPERS_INTERRUPTED:
+            _fail("Interrupted.", 1)
+        raise
     except InputError as error:
         _fail(str(error), 2)
     except UnfinishedError as error:
@@ -72,6 +78,10 @@ def main() -> None:
             FileNotFoundError | PermissionError | IsADirectoryError | NotADirectoryError | FileExistsError,
         )
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), 2 if is_the_users else 1)
+    finally:
+        # Python takes a second to unload these libraries, in which a signal would replace the command's status.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            atexit.register(signal.signal, number, signal.SIG_IGN)
 
 
 def _fail(message: str, status: int) -> NoReturn:

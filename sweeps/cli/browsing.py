@@ -2,15 +2,15 @@
 
 import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+import sweeps
 from sweeps.cli.options import RUNS, Folder, Runs
 from sweeps.errors import UnfinishedError
 
-__all__ = ["sync", "sync_folder", "ui"]
+__all__ = ["sync", "ui"]
 
 
 def ui(
@@ -34,16 +34,9 @@ def ui(
 def sync(
     folder: Folder,
     uri: Annotated[str | None, Option(help="Another MLflow server than the sweep's own.")] = None,
+    repair: Annotated[
+        bool, Option("--repair", help="First upgrade or rebuild the runs folder's store, keeping a copy.")
+    ] = False,
 ) -> None:
     """Bring MLflow in line with a sweep's folder."""
-    print(sync_folder(folder, uri))
-
-
-def sync_folder(path: Path, uri: str | None = None) -> str:
-    from sweeps.store.folder import SweepFolder
-    from sweeps.tracking import sync as tracking
-    from sweeps.tracking.address import TrackingAddress
-
-    folder = SweepFolder(path)
-    address = TrackingAddress.choose(folder.path.resolve().parent, uri or folder.read_manifest().spec.tracking.uri)
-    return f"{address} has {tracking.sync(folder, address, final=not folder.is_running())} runs of this sweep."
+    print(sweeps.load(folder).sync(uri, repair=repair))

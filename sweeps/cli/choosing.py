@@ -58,14 +58,12 @@ def report(
     pdf: Annotated[bool, Option("--pdf", help="Write the figures as PDF as well as SVG.")] = False,
 ) -> None:
     """Write DIR/report/index.html, with its tables and figures as files, and attach it in MLflow."""
-    from sweeps.cli.browsing import sync_folder
-    from sweeps.tracking.client import TrackingError
-
-    print(sweeps.load(folder).report(by=by, require=require, columns=column, pdf=pdf), flush=True)
+    sweep = sweeps.load(folder)
+    print(sweep.report(by=by, require=require, columns=column, pdf=pdf), flush=True)
     try:
-        sync_folder(folder)
-    except TrackingError as error:
-        print(f"It is not yet attached in MLflow ({error}). `uqsweep sync` does that.", file=sys.stderr)
+        sweep.sync()
+    except (sweeps.UnfinishedError, sweeps.InputError) as error:
+        print(f"It is not yet attached in MLflow, which `uqsweep sync` does. {error}", file=sys.stderr)
 
 
 def breakdown(

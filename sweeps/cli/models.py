@@ -25,6 +25,9 @@ def export(
     force: Annotated[bool, Option("--force", help="Replace a model that is already there.")] = False,
 ) -> None:
     """Retrain one seed of the chosen configuration, and write it as a model folder."""
+    from uqtrain import plugins
+
+    plugins.look_in(Path.cwd())  # A fetched sweep knows only where its modules lay on the head.
     model = sweeps.load(folder).export(
         out,
         config=config,
@@ -72,12 +75,10 @@ def features(
     """Extract features from images, and nothing more."""
     from functools import partial
 
-    import numpy as np
-
     from sweeps.display import Display
     from sweeps.environment import feature_cache
     from uqtrain import plugins
-    from uqtrain.files import replacing
+    from uqtrain.data.npz import write_npz
     from uqtrain.images import ImageSource, load_images
 
     plugins.look_in(Path.cwd())
@@ -86,9 +87,7 @@ def features(
         dataset = load_images(source, cache=feature_cache(), progress=partial(display.counted, "Extracting features"))
         for note in dataset.notes:
             display.note(note)
-    with replacing(out) as target, target.open("wb") as file:
-        labels = np.array(dataset.classes)[dataset.labels]
-        np.savez(file, X=dataset.features, y=labels, ids=dataset.ids, groups=dataset.groups)
+    write_npz(dataset, out)
     print(f"Wrote {len(dataset):,} rows of {dataset.features.shape[1]:,} features to {out}.")
 
 

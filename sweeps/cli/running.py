@@ -2,12 +2,17 @@
 
 import shlex
 from collections import Counter
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from sweeps.cli.jobs import submit
 from sweeps.cli.options import RUNS, Changes, Data, Folder, Json, Runs, SweepName
-from sweeps.errors import UnfinishedError
+from uqtrain.errors import InputError
+
+if TYPE_CHECKING:
+    from sweeps.definition.sweep_file import Sweep
 
 __all__ = ["run", "status"]
 
@@ -21,23 +26,32 @@ def run(
         str | None, Option(help="A Ray cluster: HOST:PORT or auto. With --detach, its dashboard.")
     ] = None,
     detach: Annotated[bool, Option("--detach", help="Submit it as a Ray job, and return at once.")] = False,
+    upload: Annotated[
+        Literal["data", "features", "nothing"],
+        Option(help="With --detach, send the data, the images' features, or nothing if the head has the data."),
+    ] = "data",
 ) -> None:
     """Run, resume or extend a sweep."""
-    try:
+    if upload != "data" and not detach:
+        raise InputError("--upload goes with --detach.")
+    from sweeps.stopping import ending_on_signals
+
+    with ending_on_signals("Error: Interrupted. What was finished is stored: run the same command to resume."):
         from sweeps.definition.sweep_file import load_sweep
 
         definition = load_sweep(sweep, data=data, changes=changes or ())
         if detach:
-            from sweeps.cli.jobs import submit
+            submit(definition, address, upload)
+        else:
+            _run_attached(definition, runs, address)
 
-            return submit(definition, address)
-        from sweeps.display import Display
-        from sweeps.runner import require_finished, run_sweep
 
-        with Display() as display:
-            results = run_sweep(definition, runs, display, address=address)
-    except KeyboardInterrupt:
-        raise UnfinishedError("Interrupted. What was finished is stored: run the same command to resume.") from None
+def _run_attached(sweep: "Sweep", runs: Path, address: str | None) -> None:
+    from sweeps.display import Display
+    from sweeps.runner import require_finished, run_sweep
+
+    with Display() as display:
+        results = run_sweep(sweep, runs, display, address=address)
 
     from sweeps.api import StoredSweep
     from sweeps.cli.printing import print_verdict
@@ -46,7 +60,7 @@ def run(
         print_verdict(StoredSweep(results).best(), with_figures=False)
         folder, elsewhere = results.folder.shown, "" if runs == RUNS else f" --runs {shlex.quote(str(runs))}"
         print(f"\nNext:\n  uqsweep report {folder}\n  uqsweep ui{elsewhere}\n  uqsweep export {folder} --out model")
-    return require_finished(results)
+    require_finished(results)
 
 
 def status(folder: Folder, as_json: Json = False) -> None:

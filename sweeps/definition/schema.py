@@ -26,8 +26,8 @@ def json_schema() -> Schema:
         "Range": Range.model_json_schema(),
         "Branch": {"type": "object", "properties": branch, "additionalProperties": False},
     }
-    top, data, split, search = (
-        part["properties"] for part in (schema, *(schema["$defs"][n] for n in ("Data", "Split", "Search")))
+    top, data, split, search, resources = (
+        part["properties"] for part in (schema, *(schema["$defs"][n] for n in ("Data", "Split", "Search", "Resources")))
     )
     written: list[tuple[Schema, str, Schema]] = [
         (top, "name", _TEXT),
@@ -39,6 +39,8 @@ def json_schema() -> Schema:
         (search, "objective", _one_or_many({"enum": list(METRICS)})),
         (search, "require", _one_or_many({"type": "string"})),
         (search, "time_budget", {"type": ["string", "number", "null"]}),
+        (resources, "memory", {"type": ["string", "integer", "null"]}),
+        (resources, "wait", {"type": ["string", "number"]}),
     ]
     for section, key, form in written:
         section[key] = form | {k: v for k, v in section[key].items() if k in {"description", "default"}}

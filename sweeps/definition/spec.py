@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
 
 from sweeps.definition.requirement import Requirement, metric_name
 from uqtrain.data.builtin import BUILTIN, DEFAULT_NOISE
@@ -17,6 +17,7 @@ from uqtrain.metrics import EntropyUnit
 __all__ = ["SOURCE_KEYS", "Data", "Range", "Resources", "Search", "Split", "SweepSpec"]
 
 MAX_SEEDS, MAX_CONFIGURATIONS, MAX_THRESHOLDS = 10_000, 10_000, 1001
+LEAST_MEMORY, LONGEST_WAIT = 64 << 20, 1800.0  # Bytes, and seconds.
 
 SOURCE_KEYS = {
     "table": {"target", "drop", "group", "header", "sep", "decimal"} | {"categorical", "missing", "encoding", "sheet"},
@@ -184,10 +185,25 @@ def _gpu_share(value: Any) -> Any:
     return value
 
 
+def _enough_memory(size: ByteSize) -> int:
+    if size < LEAST_MEMORY:
+        raise ValueError(f"{size.human_readable()} is too little for a trial. Write it with a unit, such as 4GiB.")
+    return int(size)
+
+
 class Resources(Section):
     cpus: float = Field(1, gt=0, description="For each trial.")
     gpus: Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)] = Field(
         "auto", description="For each trial: a fraction, or auto for one if there is any."
+    )
+    # These two are stored only if they are set, so that folders without them open in every version.
+    memory: Annotated[ByteSize, AfterValidator(_enough_memory)] | None = Field(
+        None, description="Host memory for each trial, such as 4GiB.", exclude_if=lambda size: size is None
+    )
+    wait: Annotated[float, Field(gt=0), BeforeValidator(_seconds)] = Field(
+        LONGEST_WAIT,
+        description="How long to wait while the cluster has no node for a trial, such as 2h.",
+        exclude_if=lambda seconds: seconds == LONGEST_WAIT,
     )
 
 

@@ -10,6 +10,7 @@ from sweeps.store.records import Configuration
 from sweeps.store.results import Results
 from uqtrain import plugins
 from uqtrain.data.problem import Fold, Problem
+from uqtrain.devices import best_device
 from uqtrain.engine.block import train_stack
 from uqtrain.engine.predictor import Predictor
 from uqtrain.errors import InputError
@@ -39,7 +40,7 @@ def retrain(results: Results, config: Configuration, seed: int) -> tuple[Fold, O
     )
     # A GPU draws other random numbers, so the seed is retrained on the kind of device that first trained it.
     first_device = next(block for block in results.blocks(config) if seed in block.seeds).provenance.device
-    device = "cuda" if first_device != "cpu" and torch.cuda.is_available() else "cpu"
+    device = "cpu" if first_device == "cpu" else best_device()
     threads = torch.get_num_threads()
     torch.set_num_threads(max(1, int(results.spec.resources.cpus)))
     try:

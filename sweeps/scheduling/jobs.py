@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import secrets
-import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,36 +13,41 @@ from ray.exceptions import RayError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
 from sweeps.definition.sweep_file import Sweep
-from sweeps.environment import NO_TELEMETRY
+from sweeps.display import Display
+from sweeps.environment import NO_TELEMETRY, environment
+from sweeps.errors import UnfinishedError
 from sweeps.scheduling import on_head
-from sweeps.scheduling.reaching import require_listener
+from sweeps.scheduling.reaching import dashboard_address, require_listener
 from sweeps.scheduling.session import own_packages
-from sweeps.scheduling.staging import stage
+from sweeps.scheduling.staging import Upload, stage
+from sweeps.stopping import scratch_folder
 from uqtrain.errors import InputError, suggest
 
 __all__ = ["Jobs"]
 
 _ON_HEAD = f"python -m {on_head.__name__}"
+_SECONDS_TO_STOP = 60
 
 
 class Jobs:
     """A job is named by its id, or by its sweep's name for the latest."""
 
-    def __init__(self, address: str) -> None:
-        self._address = address if "://" in address else f"http://{address}"
-        require_listener(self._address)
+    def __init__(self, address: str | None) -> None:
+        self.address = dashboard_address(address)
+        require_listener(self.address)
         logging.getLogger("ray").setLevel(logging.ERROR)
-        with self._errors():
-            self._client = JobSubmissionClient(self._address)
+        # Ray's client prefers the environment to its argument.
+        with self._errors(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
+            self._client = JobSubmissionClient(self.address)
 
-    def submit(self, sweep: Sweep, note: Callable[[str], None]) -> str:
-        with tempfile.TemporaryDirectory() as folder, self._errors():
-            stage(sweep, Path(folder), note)
+    def submit(self, sweep: Sweep, display: Display, upload: Upload = "data") -> str:
+        with scratch_folder() as folder, self._errors():
+            stage(sweep, folder, display, upload)
             return self._client.submit_job(
                 entrypoint=f"{_ON_HEAD} run",
                 submission_id=f"{re.sub('[^A-Za-z0-9_-]', '_', sweep.spec.name)}-{secrets.token_hex(3)}",
                 metadata={"sweep": sweep.spec.name},
-                runtime_env={"working_dir": folder, "py_modules": own_packages(), "env_vars": NO_TELEMETRY},
+                runtime_env={"working_dir": str(folder), "py_modules": own_packages(), "env_vars": NO_TELEMETRY},
             )
 
     def follow(self, job: str, write: Callable[[str], None]) -> bool:
@@ -51,9 +56,15 @@ class Jobs:
             return self._follow(self._find(job), write)
 
     def stop(self, job: str) -> bool:
-        """Returns whether it was running."""
+        """Returns whether it was running, once it has ended and so has let go of its folder."""
         with self._errors():
-            return self._client.stop_job(self._find(job))
+            job_id, deadline = self._find(job), time.monotonic() + _SECONDS_TO_STOP
+            was_running = self._client.stop_job(job_id)
+            while not self._client.get_job_status(job_id).is_terminal():
+                if time.monotonic() > deadline:
+                    raise UnfinishedError(f"{job} was told to stop, but still runs after {_SECONDS_TO_STOP} s.")
+                time.sleep(0.2)
+            return was_running
 
     def fetch(self, job: str, runs: Path) -> Path:
         """Copy the sweep's folder, which outlives both its job and the cluster's memory of that."""
@@ -93,5 +104,5 @@ class Jobs:
             yield
         except (RuntimeError, ConnectionError, RayError) as error:
             raise InputError(
-                f"Ray's Jobs API at {self._address} (the dashboard's port, 8265 by default) failed: {error}"
+                f"Ray's Jobs API at {self.address} (the dashboard's port, 8265 by default) failed: {error}"
             ) from error

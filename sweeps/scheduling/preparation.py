@@ -1,21 +1,28 @@
 """The work before training, spread over Ray: image features, and each seed's split and preprocessing."""
 
+import math
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sweeps.definition.inputs import Inputs
+from sweeps.environment import feature_cache
+from sweeps.errors import UnfinishedError
 from sweeps.scheduling.session import Session
 from sweeps.store.folder import SweepFolder
+from uqtrain.data.dataset import Dataset
 from uqtrain.data.problem import Fold
 from uqtrain.errors import InputError
 
 if TYPE_CHECKING:
-    from uqtrain.images import Batch, Extracted, Extractor
+    from uqtrain.images import Batch, Extracted, Extractor, ImageSource
 
-__all__ = ["extract_on_ray", "fit_folds"]
+__all__ = ["fit_folds", "read_images"]
 
 _VALUES_WORTH_A_TASK = 2_000_000
-_extractors: dict[str, "Extractor"] = {}  # In a worker, so that it builds its network once.
+_IMAGES_WORTH_A_CPU, _IMAGES_WORTH_A_GPU = 128, 1024
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 def fit_folds(session: Session, inputs: Inputs, folder: SweepFolder) -> Iterator[tuple[int, Fold]]:
@@ -27,49 +34,103 @@ def fit_folds(session: Session, inputs: Inputs, folder: SweepFolder) -> Iterator
         else:
             yield seed, stored
     features, pca = inputs.dataset.features, inputs.spec.data.pca
-    roles = map(inputs.splitter.roles, missing)
-    fitted: Iterable[Fold] = (Fold.fit(features, each, pca) for each in roles)
     if missing and features.size * (10 if pca else 1) > _VALUES_WORTH_A_TASK:
-        cpus = session.capacity.cpus
-        import ray
-
-        shared, task = ray.put(features), ray.remote(num_cpus=cpus)(_fit_fold)
-        fitted = map(ray.get, [task.remote(shared, each, pca) for each in roles])
-    for seed, fold in zip(missing, fitted, strict=True):
+        fitted = _fit_on_ray(session, inputs, missing)
+    else:
+        fitted = ((seed, Fold.fit(features, inputs.splitter.roles(seed), pca)) for seed in missing)
+    for seed, fold in fitted:
         folder.write_fold(seed, fold)
         yield seed, fold
 
 
-def extract_on_ray(session: Session, extractor: "Extractor", batches: Iterable["Batch"]) -> Iterator["Extracted"]:
-    """A `Mapper` that keeps only a few batches in flight, so that memory does not grow with the images."""
+def read_images(session: Session, source: "ImageSource") -> Dataset:
+    from uqtrain.images import load_images
+
+    def progress(done: int, total: int) -> None:
+        capacity = session.capacity
+        capacity.want(
+            math.ceil((total - done) / (_IMAGES_WORTH_A_GPU if capacity.request.gpus else _IMAGES_WORTH_A_CPU))
+        )
+        session.display.counted("Extracting features", done, total)
+
+    def mapper(extractor: "Extractor", batches: Iterable["Batch"]) -> Iterator["Extracted"]:
+        return _extract_on_ray(session, extractor, iter(batches))
+
+    return load_images(source, cache=feature_cache(), mapper=mapper, progress=progress)
+
+
+def _fit_on_ray(session: Session, inputs: Inputs, seeds: list[int]) -> Iterator[tuple[int, Fold]]:
+    request = session.capacity.request
+    import ray
+
+    from sweeps.scheduling.worker import fit_fold
+
+    task = ray.remote(num_cpus=request.cpus, memory=request.memory)(fit_fold)
+    features, pca = ray.put(inputs.dataset.features), inputs.spec.data.pca
+    with _tasks() as running:
+        running += [task.remote(features, seed, inputs.splitter.roles(seed), pca) for seed in seeds]
+        while running:
+            yield _take_result(session, running)
+
+
+def _extract_on_ray(session: Session, extractor: "Extractor", batches: Iterator["Batch"]) -> Iterator["Extracted"]:
+    """Only a few batches are in flight, so that memory does not grow with the images."""
     capacity = session.capacity
     import ray
 
+    from sweeps.scheduling.worker import extract
+
     # With `max_calls` left out, Ray would end a GPU worker after each task.
-    task = ray.remote(num_cpus=capacity.cpus, num_gpus=capacity.gpus, max_calls=0)(_extract)
+    task = ray.remote(max_calls=0)(extract)
     shared = [ray.put(extractor)]  # Inside a list, it is fetched only when a worker asks.
-    running: list[Any] = []
-    waiting = iter(batches)
-    while True:
-        while len(running) <= capacity.in_flight() and (batch := next(waiting, None)):
-            running.append(task.remote(shared, batch))
-        if not running:
-            return
-        (done,), running = ray.wait(running)
-        try:
-            yield ray.get(done)
-        except InputError as error:
-            raise getattr(error, "cause", error) from None  # Without Ray's traceback in its message.
+    with _tasks() as running:
+        while True:
+            if capacity.has_unused_gpus:
+                capacity.move_to_gpus()
+            request = capacity.request
+            sized = task.options(num_cpus=request.cpus, num_gpus=request.gpus, memory=request.memory)
+            while len(running) <= capacity.in_flight() and (batch := next(batches, None)):
+                running.append(sized.remote(shared, batch, request))
+            if not running:
+                return
+            extracted, note = _take_result(session, running)
+            session.display.note_once(note)
+            yield extracted
 
 
-def _fit_fold(features: Any, roles: Any, pca: int | None) -> Fold:
-    return Fold.fit(features, roles, pca)
-
-
-def _extract(shared: list[Any], batch: "Batch") -> "Extracted":
+@contextmanager
+def _tasks() -> Iterator[list[Any]]:
+    """A list for running tasks. Any that are left in it are ended, so that they hold no node."""
     import ray
 
-    if (key := shared[0].hex()) not in _extractors:
-        _extractors.clear()
-        _extractors[key] = ray.get(shared[0])
-    return _extractors[key](batch)
+    from sweeps.scheduling.ray_internals import dead_local_process
+
+    running: list[Any] = []
+    try:
+        yield running
+    finally:
+        if ray.is_initialized() and not dead_local_process():
+            for task in running:
+                ray.cancel(task, force=True)
+
+
+def _take_result(session: Session, running: list[Any]) -> Any:
+    """That of the first task to finish, which is taken off the list."""
+    import ray
+
+    done: list[Any] = []
+    while not done:
+        session.capacity.watch()
+        if time.monotonic() > session.deadline:
+            raise UnfinishedError("The time budget ran out while the data was prepared. The same command goes on.")
+        done, _ = ray.wait(running, timeout=_SECONDS_BETWEEN_LOOKS)
+    running.remove(done[0])
+    try:
+        return ray.get(done[0])
+    except InputError as error:
+        raise getattr(error, "cause", error) from None  # Without Ray's traceback in its message.
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError, ray.exceptions.NodeDiedError) as error:
+        raise UnfinishedError(
+            "Workers died again and again while the data was prepared, perhaps for lack of memory. "
+            "Set resources.memory to run fewer at once. The same command goes on."
+        ) from error

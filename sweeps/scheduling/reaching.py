@@ -1,14 +1,31 @@
-"""A quick answer for a dead address, at which Ray itself would wait for minutes."""
+"""Which address is meant, and a quick answer for a dead one, at which Ray itself would wait for minutes."""
 
+import os
 import socket
 from urllib.parse import urlsplit
 
 from uqtrain.errors import InputError
 
-__all__ = ["require_listener"]
+__all__ = ["cluster_address", "dashboard_address", "require_listener"]
 
 _PATIENCE = 8
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_LOCAL_DASHBOARD = "http://127.0.0.1:8265"
+
+
+def cluster_address(given: str) -> str:
+    """As in Ray, `auto` means RAY_ADDRESS where that is set, unless it names a dashboard."""
+    inherited = os.environ.get("RAY_ADDRESS")
+    return inherited if given == "auto" and inherited and not _is_dashboard(inherited) else given
+
+
+def dashboard_address(given: str | None) -> str:
+    """The given one, or else the environment's, or else that of a tunnel or a head on this machine."""
+    inherited = os.environ.get("RAY_ADDRESS", "")
+    address = given or os.environ.get("RAY_API_SERVER_ADDRESS") or (inherited if _is_dashboard(inherited) else None)
+    if address == "auto":
+        raise InputError(f"Jobs go to the cluster's dashboard, so --address must be like {_LOCAL_DASHBOARD}, not auto.")
+    return _LOCAL_DASHBOARD if address is None else address if "://" in address else f"http://{address}"
 
 
 def require_listener(address: str) -> None:
@@ -27,3 +44,7 @@ def require_listener(address: str) -> None:
         raise InputError(
             f"Nothing answers at {host}:{port} ({error.strerror or error}). Is the cluster running?"
         ) from error
+
+
+def _is_dashboard(address: str) -> bool:
+    return address.startswith(("http://", "https://"))

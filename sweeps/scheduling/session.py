@@ -1,8 +1,8 @@
 """A connection to Ray, made only once there is work for it."""
 
 import logging
+import math
 import os
-import secrets
 import sys
 import tempfile
 import warnings
@@ -11,22 +11,23 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any
-from unittest.mock import patch
+from typing import TYPE_CHECKING, Any
 
 import sweeps
 import uqtrain
 from sweeps.definition.spec import Resources
-from sweeps.environment import NO_TELEMETRY, environment
-from sweeps.scheduling.capacity import Capacity
-from sweeps.scheduling.reaching import require_listener
+from sweeps.display import Display
+from sweeps.environment import NO_TELEMETRY, environment, overriding
+from sweeps.scheduling.reaching import cluster_address, require_listener
+from sweeps.stopping import scratch_folder
 from uqtrain.errors import InputError
+
+if TYPE_CHECKING:
+    from sweeps.scheduling.capacity import Capacity
 
 __all__ = ["Session", "own_packages"]
 
 _QUIET: dict[str, Any] = {"configure_logging": False, "log_to_driver": False}
-# The first asks cloud metadata addresses even with the dashboard off. The others only cost a second each.
-_UNWANTED_SERVERS = ("start_api_server", "start_monitor", "start_log_monitor")
 # Tune's actors cannot use the workers that Ray starts ahead, and nobody reads a private Ray's metrics.
 _LEAN = {
     "RAY_enable_worker_prestart": "0",
@@ -42,31 +43,49 @@ class Session(ExitStack):
 
     Args:
         import_paths: The user's own code, which is sent to workers since they may not be able to import it.
+        deadline: When the time budget ends, by `time.monotonic()`.
     """
 
-    def __init__(self, resources: Resources, address: str | None = None, import_paths: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        resources: Resources,
+        address: str | None = None,
+        import_paths: Sequence[str] = (),
+        *,
+        display: Display | None = None,
+        deadline: float = math.inf,
+    ) -> None:
         super().__init__()
-        self._resources, self._address, self._import_paths = resources, address, import_paths
-        self.is_borrowed = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-        if address and not self.is_borrowed:
-            require_listener(address)
+        self.display, self.deadline = display or Display(quiet=True), deadline
+        self._resources, self._import_paths = resources, import_paths
+        self._is_borrowed = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        self._address = cluster_address(address) if address and not self._is_borrowed else None
+        if self._address:
+            require_listener(self._address)
 
     @cached_property
-    def capacity(self) -> Capacity:
+    def capacity(self) -> "Capacity":
         """Connects, the first time."""
         self.enter_context(environment(NO_TELEMETRY))
+        from sweeps.scheduling.capacity import Capacity
+        from sweeps.scheduling.ray_internals import leaving_signals_alone
+
         self.enter_context(_logging_with_ours("ray", "ray.tune"))
         self.enter_context(_sent_by_value(self._import_paths))
-        if not self.is_borrowed:
+        if not self._is_borrowed:
+            self.enter_context(leaving_signals_alone())
             with warnings.catch_warnings(action="ignore"):
                 self._join(self._address) if self._address else self._start_local()
-        return Capacity(self._resources, may_grow=self._address is not None)
+        capacity = Capacity(self._resources, self.display, self.deadline, is_cluster=self._address is not None)
+        self.callback(capacity.close)
+        return capacity
 
     def _join(self, address: str) -> None:
         import ray
 
         in_a_job_that_has_them = "py_modules" in os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
         code: dict[str, Any] = {} if in_a_job_that_has_them else {"py_modules": own_packages()}
+        self.enter_context(environment({"RAY_ADDRESS": address}))  # Parts of Ray prefer this to their argument.
         self.callback(ray.shutdown)
         try:
             ray.init(address=address, runtime_env=code, **_QUIET)
@@ -75,32 +94,20 @@ class Session(ExitStack):
 
     def _start_local(self) -> None:
         import ray
-        from ray._private import node, ray_constants
-        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-        folder = self.enter_context(_short_temporary_folder())
-        # Ray has no public switch for this, and without it listens on the LAN.
-        self.enter_context(environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}))
-        self.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        # A token of its own, so that Ray writes none into the user's home.
-        self.callback(AuthenticationTokenLoader.instance().reset_cache)
-        self.enter_context(environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
-        AuthenticationTokenLoader.instance().reset_cache()
-        self.callback(ray.shutdown)
+        from sweeps.scheduling.ray_internals import on_loopback
+
+        parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+        fits = len(parent) <= _LONGEST_TEMPORARY_FOLDER - len("/uq12345678")
+        folder = self.enter_context(scratch_folder(parent if fits else "/tmp"))
+        self.enter_context(on_loopback())
         self.enter_context(environment(_LEAN))
-        left_out: dict[str, Any] = dict.fromkeys(_UNWANTED_SERVERS, lambda *_, **__: None)
-        with patch.multiple(node.Node, **left_out):
-            ray.init(address="local", include_dashboard=False, _temp_dir=folder, **_QUIET)
+        self.callback(ray.shutdown)
+        ray.init(address="local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)
 
 
 def own_packages() -> list[str]:
     return [package.__path__[0] for package in (uqtrain, sweeps)]
-
-
-def _short_temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
-    fits = len(parent) <= _LONGEST_TEMPORARY_FOLDER - len("/uq12345678")
-    return tempfile.TemporaryDirectory(prefix="uq", dir=parent if fits else "/tmp", ignore_cleanup_errors=True)
 
 
 @contextmanager
@@ -111,9 +118,9 @@ def _logging_with_ours(*names: str) -> Iterator[None]:
     with ExitStack() as stack:
         for logger in map(logging.getLogger, names):
             handlers = logging.getLogger("sweeps").handlers or [logging.NullHandler()]
-            stack.enter_context(patch.multiple(logger, handlers=list(handlers), propagate=False))
+            stack.enter_context(overriding(logger, handlers=list(handlers), propagate=False))
         for name in _ABOUT_TUNES_OWN_RECORDS:
-            stack.enter_context(patch.object(logging.getLogger(name), "disabled", True))
+            stack.enter_context(overriding(logging.getLogger(name), disabled=True))
         yield
 
 

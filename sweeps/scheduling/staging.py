@@ -2,49 +2,101 @@
 
 import json
 import sys
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from sweeps.definition.description import outline_of_images
 from sweeps.definition.inputs import Inputs, image_source, read_dataset
+from sweeps.definition.spec import SOURCE_KEYS, Data
 from sweeps.definition.sweep_file import PATH_KEYS, Sweep
+from sweeps.display import Display
+from sweeps.environment import feature_cache
 from sweeps.scheduling.on_head import SWEEP_FILE
+from sweeps.scheduling.ray_internals import UPLOAD_LIMIT
 from sweeps.tracking.address import without_credentials
+from uqtrain.data.npz import write_npz
 from uqtrain.errors import InputError
 
-__all__ = ["stage"]
+__all__ = ["Upload", "stage"]
 
-MAX_UPLOAD_BYTES = 500 << 20  # Ray's limit.
+Upload = Literal["data", "features", "nothing"]
+
+_ZIP_END, _ZIP_ENTRY = 98, 76  # Bytes that Ray's uncompressed archive adds: once, and for a file besides its name.
 
 
-def stage(sweep: Sweep, folder: Path, note: Callable[[str], None]) -> None:
+def stage(sweep: Sweep, folder: Path, display: Display, upload: Upload = "data") -> None:
     """Data that is not on this machine is taken to be on the head, at the same path."""
-    spec, files = sweep.spec, _own_modules(sweep)
+    spec = sweep.spec
     keys = spec.model_dump(mode="json", exclude_defaults=True)
+    files = _own_modules(sweep)
+    if upload == "features":
+        _extract_features(sweep, folder, keys["data"], display)
+    elif upload == "data":
+        files |= _data_files(sweep, folder, keys["data"], display)
+    if spec.tracking.uri != (uri := without_credentials(spec.tracking.uri)):
+        keys["tracking"]["uri"] = uri
+        display.note("The password in tracking.uri is not sent. The head needs its own MLFLOW_TRACKING_PASSWORD.")
+    (folder / SWEEP_FILE).write_text(json.dumps(keys, ensure_ascii=False), "utf-8")
+    written = {file.relative_to(folder).as_posix(): file for file in folder.rglob("*") if file.is_file()}
+    _require_small(written | files, has_images="images" in keys["data"])
+    for name, file in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(file.resolve())
+
+
+def _require_small(files: dict[str, Path], *, has_images: bool) -> None:
+    size = _ZIP_END + sum(file.stat().st_size + _ZIP_ENTRY + 2 * len(name.encode()) for name, file in files.items())
+    if size >= UPLOAD_LIMIT:
+        ways = ["--upload nothing: the data is on the head at the same paths. Copy it there, or name it with --data."]
+        if has_images:
+            ways.insert(0, "--upload features: extract the features here, and send those in place of the images.")
+        raise InputError(
+            f"The upload would have {size / (1 << 20):,.1f} MiB, and Ray's Jobs server takes less than "
+            f"{UPLOAD_LIMIT >> 20}. Nothing was sent. Run it again with\n  " + "\n  ".join(ways)
+        )
+
+
+def _data_files(sweep: Sweep, folder: Path, data: dict[str, Any], display: Display) -> dict[str, Path]:
+    """The files to send, by the names that they get, which are set in `data`."""
+    spec = sweep.spec
+    files: dict[str, Path] = {}
     paths = {key: path for key in PATH_KEYS if (path := getattr(spec.data, key))}
     if all(path.exists() for path in paths.values()):
         Inputs(spec, read_dataset(spec, lambda source: outline_of_images(source, spec)))
     for key, path in paths.items():
         if not path.exists():
-            note(f"{path} is not on this machine, so it must be on the head.")
+            display.note(f"{path} is not on this machine, so it must be on the head.")
         elif key == "images":
-            files |= _images(sweep, folder, keys["data"])
+            files |= _images(spec.data, folder, data)
         else:
-            keys["data"][key] = f"{key}/{path.name}"
-            files[keys["data"][key]] = path
-    if (size := sum(file.stat().st_size for file in files.values())) > MAX_UPLOAD_BYTES:
-        raise InputError(
-            f"The data has {size >> 20:,} MiB, and Ray uploads {MAX_UPLOAD_BYTES >> 20} at most. Copy it to "
-            "the head and name its path there, or sweep over the .npz that `uqsweep features` makes."
-        )
-    if spec.tracking.uri != (uri := without_credentials(spec.tracking.uri)):
-        keys["tracking"]["uri"] = uri
-        note("The password in tracking.uri is not sent. The head needs its own MLFLOW_TRACKING_PASSWORD.")
-    for name, file in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(file.resolve())
-    (folder / SWEEP_FILE).write_text(json.dumps(keys, ensure_ascii=False), "utf-8")
+            data[key] = f"{key}/{path.name}"
+            files[data[key]] = path
+    return files
+
+
+def _extract_features(sweep: Sweep, folder: Path, data: dict[str, Any], display: Display) -> None:
+    """Write them as an .npz, which takes the images' place in `data`."""
+    from uqtrain.images import load_images
+
+    spec = sweep.spec
+    if spec.data.images is None:
+        raise InputError("--upload features is for a sweep over images.")
+    Inputs(spec, read_dataset(spec, lambda source: outline_of_images(source, spec)))  # Refuses before the wait.
+    dataset = load_images(
+        image_source(spec.data),
+        cache=feature_cache(),
+        mapper=partial(_map_on, "cpu" if spec.resources.gpus == 0 else None),
+        progress=partial(display.counted, "Extracting features"),
+    )
+    write_npz(dataset, folder / "features.npz")
+    for key in ("images", *SOURCE_KEYS["images"]):
+        data.pop(key, None)
+    data["features"] = "features.npz"
+
+
+def _map_on(device: str | None, extractor: Any, batches: Any) -> Any:
+    return map(partial(extractor, device=device), batches)
 
 
 def _own_modules(sweep: Sweep) -> dict[str, Path]:
@@ -58,11 +110,11 @@ def _own_modules(sweep: Sweep) -> dict[str, Path]:
     return {name: file for name, file in found.items() if name.partition("/")[0] not in {"sweeps", "uqtrain"}}
 
 
-def _images(sweep: Sweep, folder: Path, data: dict[str, Any]) -> dict[str, Path]:
+def _images(source: Data, folder: Path, data: dict[str, Any]) -> dict[str, Path]:
     """The images, under the names of a labels file that is written for them and set in `data`."""
     from uqtrain.images import list_images
 
-    listing = list_images(image_source(sweep.spec.data))
+    listing = list_images(image_source(source))
     names = [
         name if not Path(name).is_absolute() and ".." not in name and "\\" not in name else f"{row}/{path.name}"
         for row, (name, path) in enumerate(zip(listing.ids.tolist(), listing.paths, strict=True))

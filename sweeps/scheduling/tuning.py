@@ -2,7 +2,6 @@
 
 import io
 import logging
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -13,12 +12,12 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from sweeps.environment import environment
-from sweeps.scheduling.actors import NO_LIMIT, ActorKeeper
-from sweeps.scheduling.capacity import Capacity
+from sweeps.scheduling.ray_internals import NO_LIMIT, ActorKeeper, dead_local_process
 from sweeps.scheduling.session import Session
 from sweeps.scheduling.worker import BlockTrainer
 from sweeps.search.blocks import Block, Trained
 from sweeps.search.planner import Planner
+from sweeps.stopping import scratch_folder
 from uqtrain.data.problem import Problem
 
 __all__ = ["run_blocks"]
@@ -26,6 +25,7 @@ __all__ = ["run_blocks"]
 _log = logging.getLogger(__name__)
 
 _FIRST_GUESS_OF_GPU_SPEED = 30.0  # In CPU cores. Each finished block corrects it.
+LEAST_OVERTIME, OVERTIME_SHARE = 30.0, 0.1  # For running blocks, past the time budget: seconds, and a share of it.
 
 _TUNE_SETTINGS = {
     "TUNE_MAX_PENDING_TRIALS_PG": str(NO_LIMIT),  # The searcher has its own limit, which follows the nodes.
@@ -33,35 +33,36 @@ _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # With it, Tune returns from a Ctrl-C as if all were well.
 }
 
 
 def run_blocks(
-    session: Session,
-    planner: Planner,
-    problem: Problem,
-    provided: dict[str, Any],
-    *,
-    deadline: float,
-    on_block: Callable[[], None],
+    session: Session, planner: Planner, problem: Problem, provided: dict[str, Any], on_block: Callable[[], None]
 ) -> None:
-    """Until the planner is finished, or `time.monotonic()` passes the deadline and running blocks are in."""
+    """Until the planner is finished or the time budget is spent. Blocks that overran it stay in `planner.running`."""
     capacity = session.capacity
-    searcher = _PlannerSearcher(planner, capacity, deadline, on_block)
-    trainable = tune.with_resources(
-        tune.with_parameters(BlockTrainer, problem=problem, provided=provided),
-        {"cpu": capacity.cpus, "gpu": capacity.gpus},
-    )
-    # On Ctrl-C, shutting our own Ray down is quicker than Tune's orderly stop. A borrowed one needs that.
-    settings = _TUNE_SETTINGS | ({} if session.is_borrowed else {"TUNE_DISABLE_SIGINT_HANDLER": "1"})
+    trainable = tune.with_parameters(BlockTrainer, problem=problem, provided=provided)
+    while True:
+        _tune(
+            trainable,
+            _PlannerSearcher(session, planner, on_block),
+            tune.PlacementGroupFactory([capacity.request.bundle]),
+        )
+        if planner.finished or time.monotonic() > session.deadline:
+            return
+        capacity.move_to_gpus()
+
+
+def _tune(trainable: Any, searcher: "_PlannerSearcher", resources: tune.PlacementGroupFactory) -> None:
     with (
-        environment(settings),
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        environment(_TUNE_SETTINGS),
+        scratch_folder() as scratch,
         redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore"),
     ):
-        tune.Tuner(
-            trainable,
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=searcher.actors,
@@ -71,59 +72,82 @@ def run_blocks(
             ),
             run_config=tune.RunConfig(
                 name="uqsweep",
-                storage_path=scratch,
+                storage_path=str(scratch),
                 verbose=0,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
-        ).fit()
+        )
+        try:
+            tuner.fit()
+        except _Abandoned:
+            pass
+        finally:
+            if not dead_local_process():
+                searcher.actors.end_all()
     if searcher.error is not None:
         raise searcher.error
-    if not searcher.is_over:
-        raise KeyboardInterrupt  # Tune returns from one as if all were well.
+
+
+class _Abandoned(BaseException):
+    """Leaves Tune's loop at once. After an ordinary exception, Tune would wait for the running trials."""
 
 
 class _PlannerSearcher(Searcher):
-    def __init__(self, planner: Planner, capacity: Capacity, deadline: float, on_block: Callable[[], None]) -> None:
+    """Tune calls `suggest` in each turn of its loop, which makes that the place to watch the cluster and the clock."""
+
+    def __init__(self, session: Session, planner: Planner, on_block: Callable[[], None]) -> None:
         super().__init__()
-        self._planner, self._capacity, self._deadline, self._on_block = planner, capacity, deadline, on_block
+        self._planner, self._on_block = planner, on_block
+        self._capacity, self._display, self._deadline = session.capacity, session.display, session.deadline
+        self._overtime = max(LEAST_OVERTIME, OVERTIME_SHARE * (planner.results.spec.search.time_budget or 0))
         self._blocks: dict[str, Block] = {}
-        self._speed = _FIRST_GUESS_OF_GPU_SPEED if capacity.gpus else 1.0
+        self._speed = _FIRST_GUESS_OF_GPU_SPEED if self._capacity.request.gpus else 1.0
         self.actors = ActorKeeper()
         self.error: Exception | None = None
+        self._show_demand()
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its searcher in order to restore it, but a sweep resumes from its folder."""
         return {}
 
-    @property
-    def is_over(self) -> bool:
-        return not self._blocks and self._is_winding_down
-
-    @property
-    def _is_winding_down(self) -> bool:
-        return self._planner.finished or self.error is not None or time.monotonic() > self._deadline
-
     def suggest(self, trial_id: str) -> Any:
-        if self._is_winding_down:
+        capacity = self._capacity
+        if self._planner.finished:
+            return Searcher.FINISHED
+        try:
+            capacity.watch()
+        except Exception as failure:
+            self.error = self.error or failure
+        if self.error is not None or time.monotonic() > self._deadline + self._overtime:
+            raise _Abandoned
+        if time.monotonic() > self._deadline or capacity.has_unused_gpus:
+            capacity.want(0)
             return None if self._blocks else Searcher.FINISHED
-        if len(self._blocks) >= self._capacity.in_flight():
+        if len(self._blocks) >= capacity.in_flight():
             return None
-        if (block := self._planner.next_block(max(1, self._capacity.slots()), self._speed)) is None:
+        if (block := self._planner.next_block(max(1, capacity.slots()), self._speed)) is None:
             return None
         self._blocks[trial_id] = block
-        return {"block": block, "cpus": self._capacity.cpus, "gpus": self._capacity.gpus}
+        return {"block": block, "request": capacity.request}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         block = self._blocks.pop(trial_id)
         try:
             if error or result is None:
                 _log.warning("A worker was lost with seeds %s of %s.", block.seeds, block.config_id)
-                self._planner.lose(block, begun=not self.actors.was_given_a_dead_actor(trial_id))
+                is_suspect = not self.actors.was_given_a_dead_actor(trial_id) and not dead_local_process()
+                self._planner.lose(block, begun=is_suspect)
                 return
-            report = result["parcel"].take()
+            self._display.note_once(result["note"])
+            report = result["result"].take()
             if isinstance(report, Trained):
                 self._speed = (self._speed * self._planner.cost_of(block) / report.provenance.seconds) ** 0.5
             self._planner.finish(block, report)
+            self._show_demand()
             self._on_block()
         except Exception as failure:  # Such as a full disk. Tune would take it for the trial's, and go on.
             self.error = self.error or failure
+
+    def _show_demand(self) -> None:
+        if time.monotonic() < self._deadline:
+            self._capacity.want(self._planner.useful_workers(self._speed))

@@ -1,33 +1,39 @@
-"""The Tune trial: one block of seeds, trained by an actor that is kept for the next."""
+"""What runs on the workers. A Tune trial is one block of seeds, trained by an actor that is kept for the next."""
 
 import os
 import time
 import traceback
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import ray
 from ray import tune
 
 from sweeps.importing import lasting_objects
+from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.store.records import Provenance
 from sweeps.versions import installed_versions
 from uqtrain import plugins
-from uqtrain.data.problem import Problem
+from uqtrain.data.problem import Fold, Problem
 from uqtrain.outcome import DivergedError
 from uqtrain.settings import Settings
 
-__all__ = ["BlockTrainer", "Parcel"]
+if TYPE_CHECKING:
+    from uqtrain.images import Batch, Extracted, Extractor
+
+__all__ = ["BlockTrainer", "OneTimeResult", "extract", "fit_fold"]
 
 _versions = cache(installed_versions)
+_extractors: dict[str, "Extractor"] = {}  # So that a worker builds its network once.
 
 
-class Parcel:
-    """A report that can be taken once. Tune keeps every trial's last result, and these are large."""
+class OneTimeResult:
+    """A result that can be taken once. Tune keeps every trial's last result, and these are large."""
 
-    def __init__(self, report: Trained | Failure) -> None:
-        self._contents = [report]
+    def __init__(self, result: Trained | Failure) -> None:
+        self._contents = [result]
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -48,27 +54,30 @@ class BlockTrainer(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         """An error comes back as data, so that it costs neither the actor nor a retry."""
-        report: Trained | Failure
+        request: Request = self.config["request"]
+        device, note = _device(request)
+        result: Trained | Failure
         try:
-            report = self._train(self.config["block"], self.config["cpus"], self.config["gpus"])
+            result = self._train(self.config["block"], request, device)
         except DivergedError as error:
-            report = Failure("diverged", str(error))
+            result = Failure("diverged", str(error))
         except Exception as error:
-            report = Failure("crashed", f"{type(error).__name__}: {error}", traceback.format_exc())
-        return {"done": True, "parcel": Parcel(report)}
+            result = Failure("crashed", f"{type(error).__name__}: {error}", traceback.format_exc())
+        return {"done": True, "result": OneTimeResult(result), "note": note}
 
-    def _train(self, block: Block, cpus: float, gpus: float) -> Trained:
+    def _train(self, block: Block, request: Request, device: str) -> Trained:
         import torch
 
         from uqtrain.engine.block import train_block
 
-        torch.set_num_threads(max(1, int(cpus)))
-        device = "cuda" if gpus and torch.cuda.is_available() else "cpu"
-        started = time.perf_counter()
-        outcomes = train_block(self._problem, Settings(**block.params), block.seeds, device, device_share=gpus)
+        torch.set_num_threads(max(1, int(request.cpus)))
+        started, settings = time.perf_counter(), Settings(**block.params)
+        outcomes = train_block(
+            self._problem, settings, block.seeds, device, device_share=request.gpus, host_memory=request.memory or None
+        )
         provenance = Provenance(
             device=torch.cuda.get_device_name() if device == "cuda" else "cpu",
-            gpus=gpus,
+            gpus=request.gpus,
             node=ray.util.get_node_ip_address(),
             process=os.getpid(),
             finished=time.time(),
@@ -76,3 +85,41 @@ class BlockTrainer(tune.Trainable):
             versions=_versions(),
         )
         return Trained(outcomes, provenance)
+
+
+def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None) -> tuple[int, Fold]:
+    return seed, Fold.fit(features, roles, pca)
+
+
+def extract(shared: list[Any], batch: "Batch", request: Request) -> tuple["Extracted", str | None]:
+    """A batch's features, and what the user should know of the device. `shared` holds the extractor's reference."""
+    if (key := shared[0].hex()) not in _extractors:
+        _extractors.clear()
+        _extractors[key] = ray.get(shared[0])
+    device, note = _device(request)
+    return _extractors[key](batch, device=device, threads=_decoding_threads(request)), note
+
+
+@cache
+def _device(request: Request) -> tuple[str, str | None]:
+    """The device for torch, and what to tell the user of it. Ray does not hide GPUs from a task that has none."""
+    if not request.gpus:
+        return "cpu", None
+    import torch
+
+    from uqtrain.devices import gpu_fault
+
+    node = ray.util.get_node_ip_address()
+    if fault := gpu_fault():
+        return "cpu", f"Warning: node {node} offered a GPU that torch cannot use, so it works on the CPU: {fault}."
+    return "cuda", f"The GPU is {torch.cuda.get_device_name()}."
+
+
+@cache
+def _decoding_threads(request: Request) -> int:
+    """One core cannot feed a card, so a task with a GPU decodes on as large a share of its node's cores."""
+    if not request.gpus:
+        return 1
+    here = ray.get_runtime_context().get_node_id()
+    node = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
+    return max(1, int(node["CPU"] / request.slots_on(node)))

@@ -32,6 +32,7 @@ class Planner:
         self._configs: dict[str, Configuration] = {}
         self._waiting: dict[str, list[int]] = {}
         self._round_cost = 0.0
+        self._later_seeds = 0  # Those that each configuration of the round lacks after it.
         self._attempts: Counter[tuple[str, int]] = Counter()
         self._advance()
 
@@ -58,6 +59,16 @@ class Planner:
             del self._waiting[config_id]
         self.running.add(block)
         return block
+
+    def useful_workers(self, speed: float = 1.0) -> int:
+        """How many workers the rest of this wave could give a block each, if none of it were raced out."""
+        left = Counter({config_id: len(seeds) for config_id, seeds in self._waiting.items()})
+        for block in self.running:
+            left[block.config_id] += len(block.seeds)
+        if left:
+            left.update({config.id: self._later_seeds for config in self._configs.values() if not config.failed})
+        cost = sum(seeds * self._configs[config_id].cost for config_id, seeds in left.items())
+        return min(left.total(), math.ceil(cost / speed / SHORTEST_BLOCK))
 
     def cost_of(self, block: Block) -> float:
         return len(block.seeds) * self._configs[block.config_id].cost
@@ -90,6 +101,7 @@ class Planner:
         while self.finished and (next_round := next(self._rounds, None)):
             configs, seeds = next_round
             self._configs = {config.id: config for config in configs}
+            self._later_seeds = self.results.spec.seeds - seeds
             for config in sorted(configs, key=lambda config: -config.cost):
                 missing = sorted(set(range(seeds)) - self.results.stored_seeds(config))
                 if missing and not config.failed:

@@ -52,7 +52,7 @@ class StoredBlock:
 
 class SweepFolder:
     def __init__(self, path: Path) -> None:
-        self.path, self.shown = path.absolute(), shlex.quote(str(path))
+        self.path, self.given, self.shown = path.absolute(), path, shlex.quote(str(path))
         self.log = self.path / "run.log"
         self.report = self.path / "report"
         self._lock = self.path / "driver.lock"

@@ -13,6 +13,7 @@ __all__ = ["TrackingAddress", "without_credentials"]
 
 _USER_AND_PASSWORD = re.compile(r"(?<=://)\S*@")
 _SECRET_PARAMETER = re.compile(r"[?&](\w*(?:password|pwd|token|secret|key)\w*)=([^&\s]*)", re.IGNORECASE)
+_DATABRICKS = re.compile(r"databricks|https?://[^/]*\.(databricks\.com|azuredatabricks\.net)(:|/|$)")
 _SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 
 
@@ -42,7 +43,12 @@ class TrackingAddress:
         embedded, from_environment = cls.embedded(runs), os.environ.get("MLFLOW_TRACKING_URI")
         if uri is None or uri == without_credentials(from_environment):
             uri = from_environment
-        if uri and ("://" not in uri or uri.startswith("file:")) and not uri.startswith("databricks"):
+        if uri and _DATABRICKS.match(str(without_credentials(uri))):
+            raise InputError(
+                "tracking.uri or MLFLOW_TRACKING_URI names Databricks, which uqsweep does not support. Set "
+                "tracking.uri to an MLflow server (http://host:5000), or unset the variable to use the runs folder."
+            )
+        if uri and ("://" not in uri or uri.startswith("file:")):
             raise InputError(
                 f"tracking.uri or MLFLOW_TRACKING_URI is {without_credentials(f'://{uri}')[3:]!r}, which is "  # type: ignore[index]
                 "neither a server (http://host:5000) nor a database (sqlite:///mlflow.db)."
@@ -60,6 +66,10 @@ class TrackingAddress:
     @property
     def embedded_file(self) -> Path:
         return self.artifacts.with_name("mlflow.db")
+
+    @property
+    def lock_file(self) -> Path:
+        return self.artifacts.with_name("mlflow.lock")
 
     def __str__(self) -> str:
         return str(without_credentials(self.uri))

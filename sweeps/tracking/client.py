@@ -1,94 +1,87 @@
-"""MLflow's client, with telemetry off, and the experiment that belongs to a sweep."""
+"""MLflow's client, with telemetry off, and what to say when it fails."""
 
 import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, count
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.errors import UnfinishedError
-from sweeps.store.records import Manifest
 from sweeps.tracking.address import TrackingAddress
-from sweeps.tracking.embedded import create_whole
+from sweeps.tracking.embedded import create_whole, is_damaged
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-__all__ = ["SWEEP_TAG", "TrackingError", "connect", "experiment_of"]
+__all__ = ["BrokenStoreError", "TrackingError", "connect", "using_mlflow"]
 
-SWEEP_TAG = "uqsweep.id"
-
-# By default MLflow retries a dead server for minutes. A later sync makes up for any that fails.
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
+_RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
+# A busy server (429, 503 and the like) is tried again after 0, 2, 4, 8 and 16 s, or when it asks to be.
+_PATIENCE = {_RETRIES: "5", "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
+_OTHER_VERSION = ("out-of-date database schema", "Can't locate revision")
 
 
 class TrackingError(UnfinishedError):
     """MLflow could not be brought in line. The message holds no credentials."""
 
 
+class BrokenStoreError(TrackingError):
+    """The embedded store is of no use until it is repaired."""
+
+
 @contextmanager
 def connect(address: TrackingAddress) -> Iterator["MlflowClient"]:
-    patience = {name: os.environ.get(name, value) for name, value in _IMPATIENT.items()}
-    with environment(NO_TELEMETRY | patience | {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}):
+    with using_mlflow(address):
         import mlflow
+
+        # Two processes that create one database at once leave it broken.
+        with FileLock(address.lock_file):
+            if address.is_embedded and not address.embedded_file.exists():
+                create_whole(address.embedded_file)
+            if address.is_database:
+                _require_database(address)
+            client = mlflow.MlflowClient(address.uri)
+        if not address.is_database:
+            _require_server(client)
+        yield client
+
+
+@contextmanager
+def using_mlflow(address: TrackingAddress) -> Iterator[None]:
+    """MLflow is quiet in this block, and any failure becomes a `TrackingError`."""
+    patience = {name: os.environ.get(name, value) for name, value in _PATIENCE.items()}
+    with environment(NO_TELEMETRY | patience | {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}):
+        import mlflow  # noqa: F401  # It sets its logger's level when first imported.
 
         logger = logging.getLogger("mlflow")
         level = logger.level
         logger.setLevel(logging.CRITICAL)  # Its messages quote the address.
         try:
-            # Two processes that create one database at once leave it broken.
-            with FileLock(address.artifacts.with_name("mlflow.lock")):
-                if address.is_embedded and not address.embedded_file.exists():
-                    create_whole(address.embedded_file)
-                if address.is_database:
-                    _require_database(address)
-                client = mlflow.MlflowClient(address.uri)
-            yield client
+            yield
         except Exception as error:  # Each kind of store has errors of its own.
-            reason = address.redact(str(error).strip().partition("\n")[0])[:400]
-            raise TrackingError(f"{address}: {reason or type(error).__name__}") from None
+            raise _explained(address, error) from None
         finally:
             logger.setLevel(level)
 
 
-def experiment_of(client: "MlflowClient", address: TrackingAddress, manifest: Manifest) -> str:
-    """The id of the sweep's experiment, which is made, adopted or restored as need be."""
-    from mlflow.entities import ViewType
-
-    # Without the second tag, the UI opens in its view for language models.
-    tags = {SWEEP_TAG: manifest.id, "mlflow.experimentKind": "custom_model_development"}
-    location = (address.artifacts / manifest.id).as_uri() if address.is_database else None
-    for found in client.search_experiments(ViewType.ALL, filter_string=f"tags.`{SWEEP_TAG}` = '{manifest.id}'"):
-        if address.is_embedded and found.artifact_location not in {
-            location,
-            str(address.artifacts / manifest.id),
-        }:
-            continue  # The runs folder has been moved, and MLflow holds absolute paths.
-        if found.lifecycle_stage != "active":
-            client.restore_experiment(found.experiment_id)
-        return found.experiment_id
-
-    wanted = manifest.spec.name
-    for name in chain([wanted], (f"{wanted} ({number})" for number in count(2))):
-        holder = client.get_experiment_by_name(name)
-        if holder is not None and SWEEP_TAG not in holder.tags and holder.lifecycle_stage == "active":
-            for key, value in tags.items():
-                client.set_experiment_tag(holder.experiment_id, key, value)
-            return holder.experiment_id
-        if holder is not None and address.is_embedded:
-            # A runs folder has one sweep of a name, so this one's folder is gone.
-            if holder.lifecycle_stage != "active":
-                client.restore_experiment(holder.experiment_id)
-            client.rename_experiment(holder.experiment_id, f"{name} (replaced, {holder.experiment_id})")
-            client.delete_experiment(holder.experiment_id)
-        elif holder is not None:
-            continue
-        return client.create_experiment(name, location, tags)
-    raise AssertionError
+def _explained(address: TrackingAddress, error: Exception) -> TrackingError:
+    reason = address.redact(str(error).strip().partition("\n")[0])[:400] or type(error).__name__
+    has_other_version = any(sign in reason for sign in _OTHER_VERSION)
+    if address.is_embedded and has_other_version:
+        return BrokenStoreError(f"{address.embedded_file} was made by another version of MLflow.")
+    if address.is_embedded and is_damaged(address.embedded_file):
+        return BrokenStoreError(f"{address.embedded_file} is damaged.")
+    if address.is_database and has_other_version:
+        reason = (
+            "another version of MLflow made it. If that was an earlier one, back the database up and run "
+            f"`mlflow db upgrade {address}`. If a later one, upgrade MLflow here."
+        )
+    elif isinstance(error, ImportError) and address.uri.startswith("postgresql"):
+        reason += ". Install uqsweep with its `postgresql` extra."
+    return TrackingError(f"{address}: {reason}")
 
 
 def _require_database(address: TrackingAddress) -> None:
@@ -96,3 +89,16 @@ def _require_database(address: TrackingAddress) -> None:
     import sqlalchemy
 
     sqlalchemy.create_engine(address.uri, poolclass=sqlalchemy.NullPool).connect().close()
+
+
+def _require_server(client: "MlflowClient") -> None:
+    """MLflow would wait as long for a dead server as for a busy one. A later sync makes up for this one."""
+    import requests
+    from mlflow.exceptions import MlflowException
+
+    try:
+        with environment({_RETRIES: "0"}):
+            client.search_experiments(max_results=1)
+    except MlflowException as error:
+        if isinstance(error.__context__, requests.ConnectionError | requests.Timeout):
+            raise

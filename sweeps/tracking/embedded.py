@@ -1,9 +1,12 @@
 """What is done to the embedded SQLite store directly, because MLflow does it slowly, unsafely or not at all."""
 
+import shutil
 import sqlite3
 import tempfile
+import time
 from collections.abc import Collection, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +14,7 @@ import numpy as np
 from sweeps.tracking.address import TrackingAddress
 from uqtrain.files import write_atomically
 
-__all__ = ["create_whole", "replace_history"]
+__all__ = ["create_whole", "is_damaged", "repair", "replace_history"]
 
 
 def create_whole(file: Path) -> None:
@@ -22,6 +25,47 @@ def create_whole(file: Path) -> None:
         new = TrackingAddress.embedded(Path(scratch))
         mlflow.MlflowClient(new.uri)
         write_atomically(file, new.embedded_file.read_bytes())
+
+
+def is_damaged(file: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=rw", timeout=30, uri=True)) as store:
+            return store.execute("PRAGMA quick_check").fetchall() != [("ok",)]
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def repair(file: Path) -> tuple[Path, bool]:
+    """Put a store that this MLflow can use in the file's place, and keep the old one beside it.
+
+    Returns the old one's path, and whether its contents were carried over.
+    """
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        new = TrackingAddress.embedded(Path(scratch))
+        is_upgraded = False
+        if not is_damaged(file):
+            shutil.copy(file, new.embedded_file)  # A migration that fails halfway cannot be undone.
+            with suppress(Exception):  # Such as with a later MLflow's store. Each migration has errors of its own.
+                _upgrade(new)
+                is_upgraded = True
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        kept = next(path for n in count() if not (path := file.with_name(f"mlflow.{stamp}-{n}.db")).exists())
+        write_atomically(kept, file.read_bytes())
+        for journal in file.parent.glob(f"{file.name}-*"):
+            journal.rename(kept.with_name(journal.name.replace(file.name, kept.name)))
+        if is_upgraded:
+            write_atomically(file, new.embedded_file.read_bytes())
+        else:
+            create_whole(file)
+    return kept, is_upgraded
+
+
+def _upgrade(address: TrackingAddress) -> None:
+    import mlflow
+    import mlflow.db
+
+    mlflow.db.upgrade.main([address.uri], standalone_mode=False)  # `mlflow db upgrade`
+    mlflow.MlflowClient(address.uri)
 
 
 def replace_history(

@@ -7,43 +7,42 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
 from sweeps.importing import lasting_objects
+from sweeps.stopping import scratch_folder
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
 
 __all__ = ["Follower"]
 
 _LAST = b"last\n"
+_NEEDS_REPAIR = 3  # An exit status.
 _LEAST_PAUSE, _PAUSE_FOR_EACH_RUN = 5.0, 0.3  # Seconds. A sync reads every run, to find what is new.
 
 
-class Follower:
+class Follower(ExitStack):
     def __init__(self, folder: SweepFolder, address: TrackingAddress) -> None:
+        super().__init__()
         self._settled, self._next_sync = 0, 0.0
         # The address goes in the environment, since anyone on the machine can read a command line.
         variables = {"UQSWEEP_TRACKING_URI": address.uri, "PYTHONPATH": str(Path(__file__).parents[2])}
         if inherited := os.environ.get("PYTHONPATH"):
             variables["PYTHONPATH"] += os.pathsep + inherited
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, folder.path, address.artifacts],
-            env=os.environ | variables | {"OMP_NUM_THREADS": "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
+        variables["TMPDIR"] = str(self.enter_context(scratch_folder()))  # It may be killed with files there.
+        self._process = self.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, folder.given, address.artifacts],
+                env=os.environ | variables | {"OMP_NUM_THREADS": "1"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+            )
         )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        with self._process:
-            self._process.kill()
+        self.callback(self._process.kill)
+        self._retry = f"Later, run: uqsweep sync {folder.shown}"
 
     def catch_up(self, settled: int) -> None:
         """Sync, if more configurations are settled than last time and that was a while ago."""
@@ -56,9 +55,12 @@ class Follower:
         self._send(_LAST)
 
     def wait(self) -> str | None:
-        """Why the last sync failed, if it did."""
+        """Why the last sync failed and what to do about it, if it did."""
         output, _ = self._process.communicate()
-        return (output.decode().strip() or "its process ended early.") if self._process.returncode else None
+        if self._process.returncode == 0:
+            return None
+        reason = output.decode().strip() or "its process ended early."
+        return reason if self._process.returncode == _NEEDS_REPAIR else f"{reason}\n{self._retry}"
 
     def _send(self, line: bytes) -> None:
         assert self._process.stdin is not None
@@ -68,7 +70,8 @@ class Follower:
 
 def _follow(folder: SweepFolder, address: TrackingAddress) -> int:
     with lasting_objects():
-        from sweeps.tracking.sync import TrackingError, prepare, sync
+        from sweeps.tracking.client import BrokenStoreError, TrackingError
+        from sweeps.tracking.sync import prepare, sync
 
         with suppress(TrackingError):
             prepare(folder, address)
@@ -78,7 +81,7 @@ def _follow(folder: SweepFolder, address: TrackingAddress) -> int:
         except TrackingError as error:
             if _LAST in lines:
                 print(error, flush=True)
-                return 1
+                return _NEEDS_REPAIR if isinstance(error, BrokenStoreError) else 1
         if _LAST in lines:
             break
     return 0

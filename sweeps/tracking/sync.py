@@ -3,7 +3,8 @@
 import math
 import tempfile
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,15 +14,17 @@ from sweeps.selection.choice import choose
 from sweeps.store.folder import SweepFolder
 from sweeps.store.results import Results
 from sweeps.tracking.address import TrackingAddress
-from sweeps.tracking.client import TrackingError, connect, experiment_of
+from sweeps.tracking.client import BrokenStoreError, connect, using_mlflow
 from sweeps.tracking.contents import RunContents, Series
-from sweeps.tracking.embedded import replace_history
+from sweeps.tracking.embedded import repair, replace_history
+from sweeps.tracking.experiments import experiment_of
+from uqtrain.errors import InputError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
-__all__ = ["TrackingError", "prepare", "sync"]
+__all__ = ["prepare", "sync", "sync_folder"]
 
 _STAMP = "uqsweep.synced"  # Set last, so that a run that was cut off in the middle is done again.
 _OPTIONAL_TAGS = ("winner", "cause")
@@ -34,17 +37,25 @@ _STATUS = {
 }
 
 
+def sync_folder(folder: SweepFolder, uri: str | None = None, *, repair_first: bool = False) -> str:
+    """Sync to the sweep's own store, or to `uri`. Returns what was done, in words."""
+    address = TrackingAddress.choose(folder.path.resolve().parent, uri or folder.read_manifest().spec.tracking.uri)
+    lines = _repair_store(address, folder) if repair_first else []
+    runs = sync(folder, address, final=not folder.is_running())
+    return "\n".join([*lines, f"{address} has {runs} runs of this sweep."])
+
+
 def prepare(folder: SweepFolder, address: TrackingAddress) -> None:
     with connect(address) as client, FileLock(folder.path / "sync.lock"):
-        experiment_of(client, address, folder.read_manifest())
+        experiment_of(client, address, folder)
 
 
 def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -> int:
     """Returns the number of runs. Unless `final`, there is no winner and only settled configurations count."""
     folder.read_manifest()
-    with connect(address) as client, FileLock(folder.path / "sync.lock"):
+    with _naming_the_cure(folder), connect(address) as client, FileLock(folder.path / "sync.lock"):
         results = Results(folder)
-        experiment = experiment_of(client, address, results.manifest)
+        experiment = experiment_of(client, address, folder)
         runs = _runs_by_config(client, experiment)
         any_results = any(results.seeds(c) and not c.failed for c in results.configurations)
         choice = choose(results) if final and any_results else None
@@ -60,14 +71,53 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
         return len(runs)
 
 
+def _repair_store(address: TrackingAddress, folder: SweepFolder) -> list[str]:
+    """Upgrade or replace the embedded store, and sync the other sweeps beside this one to it."""
+    if not address.is_embedded:
+        address = TrackingAddress.embedded(address.artifacts.parent)  # `ui` shows every sweep from there.
+    lines = []
+    if address.embedded_file.exists():
+        with using_mlflow(address), FileLock(address.lock_file):
+            kept, is_upgraded = repair(address.embedded_file)
+        lines.append(
+            f"The store was upgraded with all that it held. The old one is kept as {kept}."
+            if is_upgraded
+            else f"The store was built anew from the sweeps' folders. What you added in MLflow's pages stays in {kept}."
+        )
+    for manifest in sorted(address.artifacts.parent.glob("*/sweep.json")):
+        other = SweepFolder(manifest.parent)
+        try:
+            if not other.path.samefile(folder.path) and other.read_manifest().spec.tracking.uri is None:
+                lines.append(f"{other.path.name}: {sync(other, address, final=not other.is_running())} runs.")
+        except InputError as error:
+            lines.append(f"{other.path.name} was left out: {error}")
+    return lines
+
+
+@contextmanager
+def _naming_the_cure(folder: SweepFolder) -> Iterator[None]:
+    try:
+        yield
+    except BrokenStoreError as error:
+        raise BrokenStoreError(
+            f"{error} No result is lost. To mend it, run: uqsweep sync {folder.shown} --repair"
+        ) from None
+
+
 def _runs_by_config(client: "MlflowClient", experiment: str) -> dict[str, "Run"]:
     runs: dict[str, Run] = {}
-    token = None
+    token, twins = None, []
     while True:
         page = client.search_runs([experiment], page_token=token)
-        runs |= {run.data.tags["config_id"]: run for run in page if "config_id" in run.data.tags}
+        for run in (run for run in page if "config_id" in run.data.tags):
+            first = runs.setdefault(run.data.tags["config_id"], run)
+            if first is not run and not run.data.params:
+                twins.append(run)  # A gateway timed out while the run was made, and the request was sent again.
         if not (token := page.token):
-            return runs
+            break
+    for twin in twins:
+        client.delete_run(twin.info.run_id)
+    return runs
 
 
 class _RunWriter:

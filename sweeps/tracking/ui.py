@@ -17,7 +17,8 @@ from sweeps.errors import UnfinishedError
 from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Manifest
 from sweeps.tracking.address import TrackingAddress
-from sweeps.tracking.client import connect, experiment_of
+from sweeps.tracking.client import connect
+from sweeps.tracking.experiments import experiment_of
 from sweeps.tracking.sync import sync
 from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS
@@ -39,7 +40,7 @@ def serving(runs: Path, port: int | None) -> Iterator[tuple[str, subprocess.Pope
     address, latest = TrackingAddress.embedded(runs), SweepFolder(manifests[-1].parent)
     sync(latest, address, final=not latest.is_running())
     with connect(address) as client:
-        experiment = experiment_of(client, address, latest.read_manifest())
+        experiment = experiment_of(client, address, latest)
         client.set_experiment_tag(experiment, "mlflow.sharedViewState.uqsweep", _saved_view(latest.read_manifest()))
     page = f"#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey=uqsweep"
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from uqtrain.errors import InputError
 
-__all__ = ["Dataset", "as_features", "ordered_classes"]
+__all__ = ["Dataset", "as_features", "features_digest", "ordered_classes"]
 
 MAX_CLASSES = 200
 
@@ -73,10 +73,14 @@ class Dataset:
     def fingerprint(self) -> dict[str, str]:
         """A digest of each part that results depend on, so that a change can be named."""
         return {
-            "features": _digest([self.features] if self.views is None else [self.features, self.views]),
+            "features": features_digest(self.features, self.views),
             "labels": _digest([self.labels, np.frombuffer(json.dumps(self.classes).encode(), np.uint8)]),
             "groups": _digest([self.groups]),
         }
+
+
+def features_digest(features: np.ndarray, views: np.ndarray | None) -> str:
+    return _digest([features] if views is None else [features, views])
 
 
 def as_features(values: ArrayLike) -> np.ndarray:

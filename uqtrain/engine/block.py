@@ -33,9 +33,10 @@ def train_block(
     device: torch.device | str = "cpu",
     *,
     device_share: float = 1.0,
+    host_memory: int | None = None,
 ) -> dict[int, Outcome]:
     """Train the seeds in stacks that fit the device, halving a stack that runs out of memory."""
-    most = seeds_per_stack(problem, settings, torch.device(device), device_share=device_share)
+    most = seeds_per_stack(problem, settings, torch.device(device), device_share=device_share, host_memory=host_memory)
     outcomes: dict[int, Outcome] = {}
     while left := seeds[len(outcomes) :]:
         stack = left[: math.ceil(len(left) / math.ceil(len(left) / most))]

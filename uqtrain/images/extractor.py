@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -13,7 +16,7 @@ from uqtrain.errors import InputError
 from uqtrain.images.augmentation import augment
 from uqtrain.images.backbones import Backbone
 from uqtrain.images.decoding import decode
-from uqtrain.images.pictures import UnreadableError, pixel_digest
+from uqtrain.images.pictures import Picture, UnreadableError, pixel_digest
 
 if TYPE_CHECKING:
     from uqtrain.images.network import Network
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["BATCH_VIEWS", "Batch", "Extracted", "Extractor", "ImageFile", "Mapper", "Unreadable", "View"]
 
 BATCH_VIEWS = 32
+MOST_THREADS = 16
 
 
 class ImageFile(NamedTuple):
@@ -75,33 +79,57 @@ class Extractor:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_network": None}
 
-    def __call__(self, batch: Batch) -> Extracted:
+    def __call__(self, batch: Batch, *, device: str | None = None, threads: int | None = None) -> Extracted:
+        """By default on the best device. `threads` decode the images: by default one, or for a GPU all the cores."""
+        from uqtrain.devices import best_device
         from uqtrain.images.network import Network
 
-        network = self._network = self._network or Network(self.factory(), self.state)
+        if self._network is None or device not in {None, self._network.device}:
+            self._network = Network(self.factory(), self.state, device or best_device())
+        network = self._network
+        threads = min(threads or (1 if network.device == "cpu" else os.cpu_count() or 1), MOST_THREADS)
         views: list[View] = []
         unreadable: list[Unreadable] = []
 
-        def inputs() -> Iterator[np.ndarray]:
-            for file in batch.files:
-                try:
-                    picture = decode(file.data)
-                except UnreadableError as error:
-                    unreadable.append(Unreadable(file.id, file.content, str(error)))
-                    continue
-                pixels = pixel_digest(picture)
-                for number in file.views:
-                    views.append(View(file.content, pixels, number))
-                    yield network.backbone.input_for(augment(picture, pixels, number))
+        def inputs(pool: ThreadPoolExecutor) -> Iterator[np.ndarray]:
+            # A few files at a time, since a decoded film may take hundreds of megabytes.
+            for start in range(0, len(batch.files), threads):
+                files, prepared = batch.files[start : start + threads], []
+                for file, decoded in zip(files, pool.map(_decode, files), strict=True):
+                    if isinstance(decoded, Unreadable):
+                        unreadable.append(decoded)
+                    else:
+                        views.extend(View(file.content, decoded.pixels, number) for number in file.views)
+                        prepared += [pool.submit(_prepare, network.backbone, decoded, number) for number in file.views]
+                yield from (each.result() for each in prepared)
 
-        waiting = inputs()
         parts = []
-        while chunk := list(islice(waiting, BATCH_VIEWS)):
-            parts.append(network(np.stack(chunk)))
+        # `decode` silences warnings in a way that threads would leave half undone, so this block restores them.
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(threads) as pool:
+            waiting = inputs(pool)
+            while chunk := list(islice(waiting, BATCH_VIEWS)):
+                parts.append(network(np.stack(chunk)))
         features = np.concatenate(parts) if parts else np.empty((0, 0), np.float32)
         if not np.isfinite(features).all():
             raise InputError("The backbone gave NaN or infinite features. Check data.weights.")
         return Extracted(tuple(views), features, tuple(unreadable))
+
+
+class _Decoded(NamedTuple):
+    picture: Picture
+    pixels: str
+
+
+def _decode(file: ImageFile) -> _Decoded | Unreadable:
+    try:
+        picture = decode(file.data)
+    except UnreadableError as error:
+        return Unreadable(file.id, file.content, str(error))
+    return _Decoded(picture, pixel_digest(picture))
+
+
+def _prepare(backbone: Backbone, decoded: _Decoded, view: int) -> np.ndarray:
+    return backbone.input_for(augment(decoded.picture, decoded.pixels, view))
 
 
 Mapper: TypeAlias = Callable[[Extractor, Iterable[Batch]], Iterator[Extracted]]

@@ -1,4 +1,4 @@
-"""A backbone on this process's best device."""
+"""A backbone on a device."""
 
 import numpy as np
 import torch
@@ -9,18 +9,17 @@ __all__ = ["Network"]
 
 
 class Network:
-    def __init__(self, backbone: Backbone, state: dict[str, np.ndarray]) -> None:
-        self.backbone = backbone
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._layout = torch.channels_last if self._device.type == "cpu" else torch.contiguous_format
+    def __init__(self, backbone: Backbone, state: dict[str, np.ndarray], device: str) -> None:
+        self.backbone, self.device = backbone, device
+        self._layout = torch.channels_last if device == "cpu" else torch.contiguous_format
         # `torch.tensor` copies: arrays that were sent from another process may be read-only.
         backbone.module.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
-        backbone.module.eval().to(self._device)
+        backbone.module.eval().to(device)
 
     @torch.inference_mode()
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """From `[batch, channels, height, width]` to `[batch, features]`."""
-        batch = torch.from_numpy(inputs).to(self._device, memory_format=self._layout)
+        batch = torch.from_numpy(inputs).to(self.device, memory_format=self._layout)
         # TF32 keeps three digits, so features would depend on the device and on the size of the batch.
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             try:

@@ -1,0 +1,166 @@
+"""Every use of Ray's private names. Ray is pinned to one minor version for their sake."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray._private import node, ray_constants, utils
+from ray._private.worker import global_worker
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.autoscaler._private.util import format_readonly_node_type
+from ray.autoscaler.v2.utils import is_autoscaler_v2
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+
+from sweeps.environment import environment, overriding
+
+__all__ = [
+    "NO_LIMIT",
+    "UPLOAD_LIMIT",
+    "ActorKeeper",
+    "AutoscalerReport",
+    "autoscaler_report",
+    "dead_local_process",
+    "leaving_signals_alone",
+    "on_loopback",
+]
+
+NO_LIMIT = 100_000
+UPLOAD_LIMIT: int = ray_constants.DASHBOARD_CLIENT_MAX_SIZE  # Bytes in one request to the Jobs server.
+
+# The first asks cloud metadata addresses even with the dashboard off. The others only cost a second each.
+_UNWANTED_SERVERS = ("start_api_server", "start_monitor", "start_log_monitor")
+_SECONDS_FOR_AN_ANSWER = 30
+
+
+def _do_nothing(*_: object, **__: object) -> None:
+    pass
+
+
+@contextmanager
+def leaving_signals_alone() -> Iterator[None]:
+    """`ray.init` would take SIGTERM over, to print a stack and exit with status 15."""
+    with (
+        overriding(utils, set_sigterm_handler=_do_nothing),
+        overriding(ray_constants, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True),
+    ):
+        yield
+
+
+@contextmanager
+def on_loopback() -> Iterator[None]:
+    """A Ray that is started in this block contacts, and listens on, nothing but loopback."""
+    with ExitStack() as stack:
+        stack.enter_context(environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}))
+        stack.enter_context(overriding(ray_constants, ENABLE_RAY_CLUSTER=False))
+        stack.enter_context(overriding(node.Node, **dict.fromkeys(_UNWANTED_SERVERS, _do_nothing)))
+        # A token of its own, so that Ray writes none into the user's home.
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        stack.enter_context(environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+        AuthenticationTokenLoader.instance().reset_cache()
+        yield
+
+
+def dead_local_process() -> str | None:
+    """Of the processes that `ray.init` started here, one that Ray cannot do without and that has ended."""
+    vital = {ray_constants.PROCESS_TYPE_GCS_SERVER, ray_constants.PROCESS_TYPE_RAYLET}
+    return next((kind for kind, _ in global_worker.node.dead_processes() if kind in vital), None)
+
+
+@dataclass(frozen=True)
+class AutoscalerReport:
+    """What the autoscaler said after its latest update.
+
+    Attributes:
+        update: Changes with each update.
+        starting: Nodes that are on their way.
+        failure: Why the cloud did not give a node that it was asked for.
+        infeasible: The ids of the placement groups that it will start no node for. None if it does not tell.
+    """
+
+    update: float
+    starting: int
+    failure: str | None
+    infeasible: set[str] | None
+
+
+def autoscaler_report() -> AutoscalerReport | None:
+    """None if the cluster has no autoscaler."""
+    return _second_autoscalers_report() if is_autoscaler_v2(fetch_from_server=True) else _first_autoscalers_report()
+
+
+def _second_autoscalers_report() -> AutoscalerReport:
+    reply = internal_kv_get_gcs_client().get_cluster_status(timeout_s=_SECONDS_FOR_AN_ANSWER)
+    state = GetClusterStatusReply.FromString(reply).autoscaling_state
+    return AutoscalerReport(
+        update=state.last_seen_cluster_resource_state_version,
+        starting=len(state.pending_instances) + sum(request.count for request in state.pending_instance_requests),
+        failure=next((request.reason for request in state.failed_instance_requests), None),
+        infeasible={request.details.partition(":")[0] for request in state.infeasible_gang_resource_requests},
+    )
+
+
+def _first_autoscalers_report() -> AutoscalerReport | None:
+    key = ray_constants.DEBUG_AUTOSCALING_STATUS.encode()
+    status = json.loads(internal_kv_get_gcs_client().internal_kv_get(key, timeout=_SECONDS_FOR_AN_ANSWER) or "{}")
+    report = status.get("autoscaler_report")
+    # A cluster of fixed size runs this autoscaler too, but only to watch, and calls each node a type of its own.
+    watched = {format_readonly_node_type(each["NodeID"]) for each in ray.nodes()}
+    if not report or not watched.isdisjoint(report["node_type_mapping"].values()):
+        return None
+    kinds = report["node_availability_summary"]["node_availabilities"].values()
+    return AutoscalerReport(
+        update=status["time"],
+        starting=len(report["pending_nodes"]) + sum(report["pending_launches"].values()),
+        failure=next(
+            (kind["unavailable_node_information"]["description"] for kind in kinds if not kind["is_available"]), None
+        ),
+        infeasible=None,
+    )
+
+
+class ActorKeeper(FIFOScheduler):
+    """Runs trials in order, and never ends an actor, since a new one takes seconds to import torch.
+
+    Left alone, Tune ends idle actors between rounds. It also gives a freed actor to the oldest waiting trial,
+    ending the one that was starting for it, so that a node that joins late or starts slowly never gets work.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._controller: Any = None
+        self._waiting: list[Trial] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_controller": None, "_waiting": []}
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._waiting.append(trial)
+        if self._controller is None:
+            self._controller = controller = tune_controller._tune_controller
+            controller._actor_cache.increase_max(trial.placement_group_factory, NO_LIMIT)
+            reuse = controller._maybe_reuse_cached_actor
+            controller._maybe_reuse_cached_actor = lambda trial: self._lacks_an_actor(trial) and reuse(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        self._waiting = [trial for trial in self._waiting if trial.status == Trial.PENDING]
+        return next(filter(self._lacks_an_actor, self._waiting), None)
+
+    def was_given_a_dead_actor(self, trial_id: str) -> bool:
+        """Whether a trial that failed had not begun. Tune learns of an idle actor's death only by reusing it."""
+        return any(trial.trial_id == trial_id for trial in self._controller._resetting_trials)
+
+    def end_all(self) -> None:
+        """Kill the actors and withdraw the requests for more. Tune's own stop waits for whatever they are running."""
+        if self._controller is not None:
+            self._controller._actor_manager.cleanup()
+
+    def _lacks_an_actor(self, trial: Trial) -> bool:
+        actor = self._controller._trial_to_actor.get(trial)
+        return actor is None or not self._controller._actor_manager.is_actor_started(actor)

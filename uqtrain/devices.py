@@ -1,0 +1,32 @@
+"""Whether this process can really compute on a GPU."""
+
+import warnings
+from functools import cache
+
+import torch
+
+__all__ = ["best_device", "gpu_fault"]
+
+
+@cache
+def gpu_fault() -> str | None:
+    """Why torch cannot use a GPU here, or None if it can.
+
+    `torch.cuda.is_available()` is true of a card that is too old for this torch, so a kernel is tried.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.ones(2, 2, device="cuda").matmul(torch.ones(2, device="cuda")).sum().item()
+    except (RuntimeError, AssertionError) as error:  # The second is from a torch that was built without CUDA.
+        return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+    return None
+
+
+def best_device() -> str:
+    """The GPU if there is one that works, with a warning if there is one that does not."""
+    if not torch.cuda.device_count():
+        return "cpu"
+    if fault := gpu_fault():
+        warnings.warn(f"torch cannot use this machine's GPU, so the CPU is used: {fault}.", stacklevel=2)
+        return "cpu"
+    return "cuda"
