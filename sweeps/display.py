@@ -2,7 +2,7 @@
 
 import sys
 import time
-from contextlib import ExitStack
+from types import TracebackType
 from typing import Self
 
 from rich.console import Console, Group
@@ -11,7 +11,6 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.stopping import undoing
 from sweeps.store.records import Progress
 
 __all__ = ["Display", "describe_progress", "duration", "plain_console"]
@@ -42,9 +41,8 @@ def describe_progress(progress: Progress) -> str:
     return f"{progress.fraction:.0%} done, {progress.settled} of {progress.trials} configurations{left}"
 
 
-class Display(ExitStack):
+class Display:
     def __init__(self, *, quiet: bool = False) -> None:
-        super().__init__()
         self._console = plain_console(stderr=True)
         self._console.quiet = quiet
         self._live = Live(console=self._console, transient=True, redirect_stdout=False, redirect_stderr=False)
@@ -53,9 +51,11 @@ class Display(ExitStack):
 
     def __enter__(self) -> Self:
         if self._console.is_terminal or self._console.is_jupyter:
-            self.enter_context(undoing(self._live.stop))  # It shows the cursor again.
             self._live.start()
         return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._live.stop()
 
     def note(self, text: str) -> None:
         self._console.print(text)

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from sweeps import cli
 from sweeps.definition.inputs import Inputs, read_dataset
@@ -34,6 +36,7 @@ from uqtrain.settings import Settings
 ROOT = Path(__file__).parents[1]
 UQSWEEP = [sys.executable, "-m", "sweeps"]
 ODD_CLASSES = ["<b>x</b>", "=1+1", "a_b & c (%)"]
+NO_MLFLOW = {"uri": "http://127.0.0.1:9"}  # Nothing listens there, which spares a test MLflow's time.
 HERE = Provenance(device="cpu", gpus=0, node="here", process=0, finished=0, seconds=1, versions={})
 
 
@@ -120,7 +123,13 @@ def started(arguments, log, **options):
     """A process whose output goes to a file, and of which nothing outlives the block."""
     with log.open("wb") as output:
         process = subprocess.Popen(
-            list(map(str, arguments)), stdout=output, stderr=output, start_new_session=True, **options
+            list(map(str, arguments)),
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            # The tests themselves ignore Ctrl-C if a script started them in the background.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **options,
         )
     try:
         yield process
@@ -147,3 +156,21 @@ def mlflow_runs(uri, experiment):
 def stored_blocks(folder):
     """Each block's file and when it was written."""
     return {path: path.stat().st_mtime_ns for path in folder.glob("predictions/*/*.safetensors")}
+
+
+def sources(folder):
+    """Where and how each stored block was trained."""
+    if not (folder / "sweep.json").exists():
+        return []
+    results = Results.open(folder)
+    return [block.provenance for config in results.configurations for block in results.blocks(config)]
+
+
+def write_images(folder, count):
+    """Class folders of small pictures, which their brightness tells apart with a few errors."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        (home := folder / ["dark", "light"][number % 2]).mkdir(parents=True, exist_ok=True)
+        brightest = int(np.clip(rng.normal(140 + 50 * (number % 2), 20), 20, 255))
+        Image.fromarray(rng.integers(brightest, size=(16, 16), dtype=np.uint8)).save(home / f"{number}.png")
+    return folder

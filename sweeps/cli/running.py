@@ -36,7 +36,7 @@ def run(
         raise InputError("--upload goes with --detach.")
     from sweeps.stopping import ending_on_signals
 
-    with ending_on_signals("Error: Interrupted. What was finished is stored: run the same command to resume."):
+    with ending_on_signals("Interrupted. What was finished is stored: run the same command to resume."):
         from sweeps.definition.sweep_file import load_sweep
 
         definition = load_sweep(sweep, data=data, changes=changes or ())

@@ -1,6 +1,5 @@
 """Which device the trials get, how many of them the cluster can hold, and waiting while that is none."""
 
-import logging
 import math
 import time
 
@@ -11,9 +10,7 @@ from sweeps.scheduling.demand import Demand, Node, Request, autoscaler_will_give
 from sweeps.scheduling.ray_internals import AutoscalerReport, autoscaler_report, dead_local_process
 from uqtrain.errors import InputError
 
-__all__ = ["Capacity"]
-
-_log = logging.getLogger(__name__)
+__all__ = ["Capacity", "local_rays_death"]
 
 _SECONDS_FOR_NODES_TO_JOIN = 12.0
 _SECONDS_BETWEEN_COUNTS = 1.0
@@ -68,11 +65,8 @@ class Capacity:
 
     def watch(self) -> None:
         """Count the nodes. Raises `UnfinishedError` if there is no use in waiting any longer."""
-        if process := dead_local_process():
-            raise UnfinishedError(
-                f"The local Ray has died: its {process} ended, perhaps for lack of memory. "
-                "What was finished is stored: run the same command to resume."
-            )
+        if death := local_rays_death():
+            raise UnfinishedError(death)
         if time.monotonic() - self._counted > _SECONDS_BETWEEN_COUNTS:
             self._count()
             self.want(self._wanted)
@@ -120,7 +114,9 @@ class Capacity:
             self._display.note(
                 f"Waiting up to {limit} for {awaited}.{' A cloud node takes minutes.' if report else ''}"
             )
-        news = _describe(report)
+        news = f"The autoscaler is starting {report.starting or 'none'}." if report else "No autoscaler runs."
+        if report and report.has_failed:
+            news += " Its last try failed: monitor.log on the head says why."
         waited = now - self._waiting_since
         self._display.step(f"Waiting for {awaited}: {duration(waited)} so far", detail=news)
         if waited > self._resources.wait or now > self._deadline:
@@ -145,11 +141,12 @@ class Capacity:
         )
 
 
-def _describe(report: AutoscalerReport | None) -> str:
-    if report is None:
-        return "No autoscaler runs."
-    failure = f" Its last request failed: {report.failure.strip()[:300].rstrip('.')}." if report.failure else ""
-    return f"The autoscaler is starting {report.starting or 'none'}.{failure}"
+def local_rays_death() -> str | None:
+    """What to tell the user, if a Ray that this process started has died."""
+    return (process := dead_local_process()) and (
+        f"The local Ray has died: its {process} ended, perhaps for lack of memory. "
+        "What was finished is stored: run the same command to resume."
+    )
 
 
 def _describe_node(node: Node, *, with_memory: bool) -> str:

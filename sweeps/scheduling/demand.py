@@ -90,7 +90,7 @@ def autoscaler_will_give(request: Request, while_waiting: Callable[[], None]) ->
                 return True
             if report.update != last.update:
                 last, updates, heard = report, updates + 1, time.monotonic()
-            is_busy = report.starting or report.failure
+            is_busy = report.starting or report.has_failed
             if report.infeasible is None:
                 is_refused = updates >= _IDLE_UPDATES and not is_busy
             else:

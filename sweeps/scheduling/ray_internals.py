@@ -1,15 +1,16 @@
 """Every use of Ray's private names. Ray is pinned to one minor version for their sake."""
 
 import json
+import logging
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray._private import node, ray_constants, utils
-from ray._private.worker import global_worker
+from ray._private import node, ray_constants, utils, worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.autoscaler._private.util import format_readonly_node_type
 from ray.autoscaler.v2.utils import is_autoscaler_v2
@@ -27,9 +28,11 @@ __all__ = [
     "AutoscalerReport",
     "autoscaler_report",
     "dead_local_process",
-    "leaving_signals_alone",
+    "in_the_background",
     "on_loopback",
 ]
+
+_log = logging.getLogger(__name__)
 
 NO_LIMIT = 100_000
 UPLOAD_LIMIT: int = ray_constants.DASHBOARD_CLIENT_MAX_SIZE  # Bytes in one request to the Jobs server.
@@ -37,6 +40,7 @@ UPLOAD_LIMIT: int = ray_constants.DASHBOARD_CLIENT_MAX_SIZE  # Bytes in one requ
 # The first asks cloud metadata addresses even with the dashboard off. The others only cost a second each.
 _UNWANTED_SERVERS = ("start_api_server", "start_monitor", "start_log_monitor")
 _SECONDS_FOR_AN_ANSWER = 30
+_SECONDS_OF_NEWS = 60  # The autoscaler goes on listing a failure long after it.
 
 
 def _do_nothing(*_: object, **__: object) -> None:
@@ -44,9 +48,10 @@ def _do_nothing(*_: object, **__: object) -> None:
 
 
 @contextmanager
-def leaving_signals_alone() -> Iterator[None]:
-    """`ray.init` would take SIGTERM over, to print a stack and exit with status 15."""
+def in_the_background() -> Iterator[None]:
+    """`ray.init` would take SIGTERM over, to print a stack and exit with status 15, and print the cluster's errors."""
     with (
+        overriding(worker, print_to_stdstream=lambda data, **_: _log.warning("\n".join(data["lines"]))),
         overriding(utils, set_sigterm_handler=_do_nothing),
         overriding(ray_constants, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True),
     ):
@@ -70,7 +75,8 @@ def on_loopback() -> Iterator[None]:
 def dead_local_process() -> str | None:
     """Of the processes that `ray.init` started here, one that Ray cannot do without and that has ended."""
     vital = {ray_constants.PROCESS_TYPE_GCS_SERVER, ray_constants.PROCESS_TYPE_RAYLET}
-    return next((kind for kind, _ in global_worker.node.dead_processes() if kind in vital), None)
+    here = worker.global_worker.node
+    return next((kind for kind, _ in here.dead_processes() if kind in vital), None) if here else None
 
 
 @dataclass(frozen=True)
@@ -80,13 +86,13 @@ class AutoscalerReport:
     Attributes:
         update: Changes with each update.
         starting: Nodes that are on their way.
-        failure: Why the cloud did not give a node that it was asked for.
+        has_failed: Whether it has just now failed to start one.
         infeasible: The ids of the placement groups that it will start no node for. None if it does not tell.
     """
 
     update: float
     starting: int
-    failure: str | None
+    has_failed: bool
     infeasible: set[str] | None
 
 
@@ -101,7 +107,7 @@ def _second_autoscalers_report() -> AutoscalerReport:
     return AutoscalerReport(
         update=state.last_seen_cluster_resource_state_version,
         starting=len(state.pending_instances) + sum(request.count for request in state.pending_instance_requests),
-        failure=next((request.reason for request in state.failed_instance_requests), None),
+        has_failed=any(time.time() - each.failed_ts < _SECONDS_OF_NEWS for each in state.failed_instance_requests),
         infeasible={request.details.partition(":")[0] for request in state.infeasible_gang_resource_requests},
     )
 
@@ -114,13 +120,15 @@ def _first_autoscalers_report() -> AutoscalerReport | None:
     watched = {format_readonly_node_type(each["NodeID"]) for each in ray.nodes()}
     if not report or not watched.isdisjoint(report["node_type_mapping"].values()):
         return None
-    kinds = report["node_availability_summary"]["node_availabilities"].values()
+    failures = [
+        kind["last_checked_timestamp"]
+        for kind in report["node_availability_summary"]["node_availabilities"].values()
+        if not kind["is_available"]
+    ]
     return AutoscalerReport(
         update=status["time"],
         starting=len(report["pending_nodes"]) + sum(report["pending_launches"].values()),
-        failure=next(
-            (kind["unavailable_node_information"]["description"] for kind in kinds if not kind["is_available"]), None
-        ),
+        has_failed=any(status["time"] - moment < _SECONDS_OF_NEWS for moment in failures),
         infeasible=None,
     )
 

@@ -18,8 +18,9 @@ import uqtrain
 from sweeps.definition.spec import Resources
 from sweeps.display import Display
 from sweeps.environment import NO_TELEMETRY, environment, overriding
+from sweeps.errors import UnfinishedError
 from sweeps.scheduling.reaching import cluster_address, require_listener
-from sweeps.stopping import scratch_folder
+from sweeps.stopping import ending_if, scratch_folder
 from uqtrain.errors import InputError
 
 if TYPE_CHECKING:
@@ -68,12 +69,12 @@ class Session(ExitStack):
         """Connects, the first time."""
         self.enter_context(environment(NO_TELEMETRY))
         from sweeps.scheduling.capacity import Capacity
-        from sweeps.scheduling.ray_internals import leaving_signals_alone
+        from sweeps.scheduling.ray_internals import in_the_background
 
         self.enter_context(_logging_with_ours("ray", "ray.tune"))
         self.enter_context(_sent_by_value(self._import_paths))
         if not self._is_borrowed:
-            self.enter_context(leaving_signals_alone())
+            self.enter_context(in_the_background())
             with warnings.catch_warnings(action="ignore"):
                 self._join(self._address) if self._address else self._start_local()
         capacity = Capacity(self._resources, self.display, self.deadline, is_cluster=self._address is not None)
@@ -95,6 +96,7 @@ class Session(ExitStack):
     def _start_local(self) -> None:
         import ray
 
+        from sweeps.scheduling.capacity import local_rays_death
         from sweeps.scheduling.ray_internals import on_loopback
 
         parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
@@ -103,7 +105,11 @@ class Session(ExitStack):
         self.enter_context(on_loopback())
         self.enter_context(environment(_LEAN))
         self.callback(ray.shutdown)
-        ray.init(address="local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)
+        try:
+            ray.init(address="local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)
+        except Exception as error:  # Ray raises a bare one if its processes die as they start.
+            raise UnfinishedError(f"The local Ray did not start: {error}") from error
+        self.enter_context(ending_if(local_rays_death))
 
 
 def own_packages() -> list[str]:

@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Collection, Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -40,32 +40,35 @@ def repair(file: Path) -> tuple[Path, bool]:
 
     Returns the old one's path, and whether its contents were carried over.
     """
+    import mlflow
+
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    kept = next(path for n in count() if not (path := file.with_name(f"mlflow.{stamp}-{n}.db")).exists())
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        new = TrackingAddress.embedded(Path(scratch))
-        is_upgraded = False
-        if not is_damaged(file):
-            shutil.copy(file, new.embedded_file)  # A migration that fails halfway cannot be undone.
-            with suppress(Exception):  # Such as with a later MLflow's store. Each migration has errors of its own.
-                _upgrade(new)
-                is_upgraded = True
-        stamp = time.strftime("%Y%m%d-%H%M%S")
-        kept = next(path for n in count() if not (path := file.with_name(f"mlflow.{stamp}-{n}.db")).exists())
+        upgraded, empty = (TrackingAddress.embedded(Path(scratch) / name) for name in ("upgraded", "empty"))
+        is_upgraded = not is_damaged(file) and _upgrade_copy(file, upgraded)
+        if not is_upgraded:
+            mlflow.MlflowClient(empty.uri)
         write_atomically(kept, file.read_bytes())
         for journal in file.parent.glob(f"{file.name}-*"):
             journal.rename(kept.with_name(journal.name.replace(file.name, kept.name)))
-        if is_upgraded:
-            write_atomically(file, new.embedded_file.read_bytes())
-        else:
-            create_whole(file)
+        # In place, since MLflow keeps the file open, here or in its UI. If this is cut short, a repair mends that too.
+        shutil.copyfile((upgraded if is_upgraded else empty).embedded_file, file)
     return kept, is_upgraded
 
 
-def _upgrade(address: TrackingAddress) -> None:
+def _upgrade_copy(file: Path, copy: TrackingAddress) -> bool:
+    """A copy, since a migration that fails halfway cannot be undone. Returns whether MLflow can then open it."""
     import mlflow
     import mlflow.db
 
-    mlflow.db.upgrade.main([address.uri], standalone_mode=False)  # `mlflow db upgrade`
-    mlflow.MlflowClient(address.uri)
+    write_atomically(copy.embedded_file, file.read_bytes())
+    try:
+        mlflow.db.upgrade.main([copy.uri], standalone_mode=False)  # `mlflow db upgrade`
+        mlflow.MlflowClient(copy.uri)
+    except Exception:  # Such as with a later MLflow's store. Each migration has errors of its own.
+        return False
+    return True
 
 
 def replace_history(

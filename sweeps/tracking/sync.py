@@ -106,18 +106,12 @@ def _naming_the_cure(folder: SweepFolder) -> Iterator[None]:
 
 def _runs_by_config(client: "MlflowClient", experiment: str) -> dict[str, "Run"]:
     runs: dict[str, Run] = {}
-    token, twins = None, []
+    token = None
     while True:
         page = client.search_runs([experiment], page_token=token)
-        for run in (run for run in page if "config_id" in run.data.tags):
-            first = runs.setdefault(run.data.tags["config_id"], run)
-            if first is not run and not run.data.params:
-                twins.append(run)  # A gateway timed out while the run was made, and the request was sent again.
+        runs |= {run.data.tags["config_id"]: run for run in page if "config_id" in run.data.tags}
         if not (token := page.token):
-            break
-    for twin in twins:
-        client.delete_run(twin.info.run_id)
-    return runs
+            return runs
 
 
 class _RunWriter:
@@ -150,19 +144,21 @@ class _RunWriter:
         if changed := [RunTag(k, v) for k, v in (wanted | {_STAMP: stamp}).items() if stored.get(k) != v]:
             client.log_batch(self._id, tags=changed)
 
-    def _replace(self, stored_keys: Collection[str], series: Series) -> None:
+    def _replace(self, keys: Collection[str], series: Series) -> None:
         """Make these the run's values. A server cannot forget one, so there the latest stands for it."""
         from mlflow.entities import Metric
 
-        stored_keys, now = {key for key in stored_keys if _is_ours(key)}, int(time.time() * 1000)
+        stored_keys, now = {key for key in keys if _is_ours(key)}, int(time.time() * 1000)
         if self._address.is_embedded:
             earlier = [(key, values[:-1]) for key, values in series.items() if len(values) > 1]
             replace_history(self._address.embedded_file, self._id, {*stored_keys, *series}, earlier, now)
             points = {(key, len(values) - 1): values[-1] for key, values in series.items()}
         else:
             points = {(key, step): value for key, values in series.items() for step, value in enumerate(values)}
-            history = (m for key in stored_keys for m in self._client.get_metric_history(self._id, key))
+            with_steps = {key for key in stored_keys if key.startswith(("seed.", "loss."))}
+            history = (m for key in with_steps for m in self._client.get_metric_history(self._id, key))
             latest = {(m.key, m.step): m.value for m in sorted(history, key=lambda m: m.timestamp)}
+            latest |= {(key, 0): self._run.data.metrics[key] for key in stored_keys - with_steps}
             points = dict.fromkeys(latest, math.nan) | points
             points = {at: v for at, v in points.items() if at not in latest or not _same(latest[at], v)}
         self._client.log_batch(self._id, [Metric(key, float(v), now, step) for (key, step), v in points.items()])

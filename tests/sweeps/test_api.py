@@ -1,17 +1,32 @@
 """The Python interface, inside one Ray that the tests start as a user would."""
 
+import json
 import os
 import subprocess
 import sys
+import time
+import types
 
 import numpy as np
 import pandas as pd
 import pytest
+import ray
 from PIL import Image
 
 import sweeps
 from sweeps.search.planner import Planner
-from tests.support import ROOT, command, kill, mlflow_runs, require_namespaces, run_here, stored_blocks
+from tests.support import (
+    NO_MLFLOW,
+    ROOT,
+    command,
+    kill,
+    mlflow_runs,
+    require_namespaces,
+    run_here,
+    sources,
+    stored_blocks,
+    wait_for,
+)
 from tests.sweeps.scheduling.gates import gated_sweep
 
 TINY = {"name": "tiny", "data": {"builtin": "moons"}, "seeds": 4, "space": {"hidden": [4], "epochs": [1, 2, 3]}}
@@ -87,6 +102,29 @@ class TestInsideTheUsersRay:
         status, out, err = command("run", gated_sweep(tmp_path, 200, search=search)[0], "--runs", tmp_path)
         assert (status, "time budget is spent" in err, "Leaderboard" in out) == (0, True, True)
         assert 0 < len(stored_blocks(tmp_path / "gated")) < 200
+
+    def test_a_method_that_hangs_is_stopped_after_the_time_budget_and_frees_its_workers(self, tmp_path, monkeypatch):
+        hanging = "import pathlib, time\n\ndef method(features, classes):\n    pathlib.Path({!r}).touch()\n    time.sleep(1e6)\n"
+        (tmp_path / "hanging.py").write_text(hanging.format(str(tmp_path / "began")))
+        keys = TINY | {"space": {"method": "hanging:method"}, "search": {"time_budget": 3600}, "tracking": NO_MLFLOW}
+        (tmp_path / "sweep.yaml").write_text(json.dumps(keys))
+        clock = time.monotonic  # The budget runs out as soon as the method has begun.
+        late = types.SimpleNamespace(monotonic=lambda: clock() + 4000 * (tmp_path / "began").exists())
+        monkeypatch.setattr("sweeps.scheduling.tuning.time", late)
+        status, _, err = command("run", tmp_path / "sweep.yaml", "--runs", tmp_path)
+        assert (status, "were stopped: hanging:method" in err) == (1, True), err
+        wait_for(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], "free CPUs", 30)
+
+    def test_memory_is_reserved_for_each_trial(self, tmp_path):
+        more_than_half = int(0.6 * ray.cluster_resources()["memory"])
+        keys = TINY | {"resources": {"memory": more_than_half}, "tracking": NO_MLFLOW}
+        before = ray.util.placement_group_table()
+        sweep = sweeps.run(keys, runs=tmp_path, quiet=True)
+        asked = [group["bundles"][0] for key, group in ray.util.placement_group_table().items() if key not in before]
+        assert {bundle["memory"] for bundle in asked} == {more_than_half}
+        assert len({source.process for source in sources(sweep.folder)}) == 1
+        with pytest.raises(sweeps.InputError, match=r"with 900\.0TiB of memory, which no node can give"):
+            sweeps.run(keys | {"seeds": 5, "resources": {"memory": "900TiB"}}, runs=tmp_path, quiet=True)
 
     def test_workers_that_die_between_rounds_are_not_blamed_on_the_next_blocks(self, tmp_path, monkeypatch):
         finish, finished = Planner.finish, []

@@ -63,6 +63,10 @@ class Cluster(contextlib.ExitStack):
     def kill(self, number):
         kill(map(int, _ip(f"netns pids {self._space(number)}").split()))
 
+    def status(self):
+        ray = ["ip", "netns", "exec", self._space(1), "ray", "status", f"--address={self.address}"]
+        return subprocess.run(ray, env=self.variables, check=True, capture_output=True, text=True).stdout
+
     def on_head(self, *arguments):
         return ["ip", "netns", "exec", self._space(1), *UQSWEEP, *map(str, arguments)]
 

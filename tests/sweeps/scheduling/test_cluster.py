@@ -1,16 +1,28 @@
 import json
 import re
-from itertools import combinations
+import shutil
+from itertools import combinations, groupby
 
 import numpy as np
 import pytest
 
+import sweeps
 from sweeps.store.results import Results
-from tests.support import command, require_namespaces, run_here, started, wait_for
+from tests.support import (
+    NO_MLFLOW,
+    ROOT,
+    command,
+    require_namespaces,
+    run_here,
+    sources,
+    started,
+    stored_blocks,
+    wait_for,
+    write_images,
+)
 from tests.sweeps.scheduling.cluster import HEAD, Cluster
 from tests.sweeps.scheduling.gates import gated_sweep
 
-NO_MLFLOW = {"uri": f"http://{HEAD}:5999"}  # Nothing listens there, which spares these tests MLflow's time.
 CPU_NODE, GPU_NODE = "192.0.2.2", "192.0.2.3"
 
 
@@ -25,13 +37,6 @@ def cluster(tmp_path_factory):
         for number in (2, 3):
             nodes.wait_until_up(number)
         yield nodes
-
-
-def sources(folder):
-    if not (folder / "sweep.json").exists():
-        return []
-    results = Results.open(folder)
-    return [block.provenance for config in results.configurations for block in results.blocks(config)]
 
 
 def test_every_node_trains_and_the_results_are_those_of_a_local_run(cluster, tmp_path):
@@ -73,20 +78,31 @@ def test_a_wrong_token_and_impossible_resources_get_a_message(cluster):
     assert (greedy.returncode, "3 CPUs and 1 GPUs" in greedy.stderr) == (2, True)
 
 
-def test_a_detached_sweep_is_followed_and_fetched(cluster, tmp_path):
+def test_a_detached_sweep_is_stopped_resumed_followed_and_fetched(cluster, tmp_path):
     (tmp_path / "cases.csv").write_text(
         "size,label\n" + "".join(f"{n % 2 + n / 90},{'ab'[n % 2]}\n" for n in range(60))
     )
-    sweep, gate = gated_sweep(tmp_path, 2, name="far away", data={"table": "cases.csv"}, tracking=NO_MLFLOW)
+    sweep, gate = gated_sweep(tmp_path, 30, name="far away", data={"table": "cases.csv"}, tracking=NO_MLFLOW)
+    folder, there = cluster.runs / "far away", ["--address", cluster.dashboard]
+    elsewhere = dict.fromkeys(["RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"], NO_MLFLOW["uri"])  # The option wins.
+    assert cluster.uqsweep("run", sweep, "--detach", *there, **elsewhere).returncode == 0
+    wait_for(lambda: stored_blocks(folder), "a first block")
+    assert cluster.uqsweep("jobs", "stop", "far away", *there, **elsewhere).stdout.startswith("Stopped")
+    assert "far away: stopped" in command("status", folder).out
+    stopped = cluster.uqsweep("jobs", "follow", "far away")
+    assert (stopped.returncode, "Interrupted" in stopped.stdout, "Traceback" in stopped.stdout) == (1, True, False)
+
+    kept = stored_blocks(folder)
     gate.unlink()
-    submitted = cluster.uqsweep("run", sweep, "--detach", "--address", cluster.dashboard)
+    submitted = cluster.uqsweep("run", sweep, "--detach", *there)
     assert submitted.returncode == 0, submitted.stderr
     job = re.search(r"Submitted (\S+)\.", submitted.stdout)[1]
     (tmp_path / "cases.csv").unlink()
-
     followed = cluster.uqsweep("jobs", "follow", job)
     assert (followed.returncode, "Leaderboard" in followed.stdout) == (0, True), followed
-    assert {source.node for source in sources(cluster.runs / "far away")} == {GPU_NODE}  # `gpus: auto` found it.
+    assert len(kept) < len(stored_blocks(folder))
+    assert kept.items() <= stored_blocks(folder).items()
+    assert {source.node for source in sources(folder)} == {GPU_NODE}  # `gpus: auto` found it.
     assert "already ended" in cluster.uqsweep("jobs", "stop", "far away").stdout
     fetched = cluster.uqsweep("jobs", "fetch", job, "--runs", tmp_path / "fetched")
     assert fetched.returncode == 0, fetched.stderr
@@ -95,8 +111,35 @@ def test_a_detached_sweep_is_followed_and_fetched(cluster, tmp_path):
     assert json.loads(here)["seeds"] == 2
 
 
+def test_images_too_large_to_upload_are_refused_and_their_features_can_go_instead(cluster, tmp_path):
+    films = write_images(tmp_path / "films", 60)
+    with (films / "dark" / "0.png").open("ab") as film:
+        film.truncate(100 << 20)  # A decoder ignores what follows the picture.
+    shutil.copy(ROOT / "examples" / "own_code.py", tmp_path)
+    data = {"images": "films", "backbone": "own_code:thumbnail", "augment": 1}
+    keys = {"name": "films", "data": data, "seeds": 2, "space": {"hidden": [8]}, "tracking": NO_MLFLOW}
+    (sweep := tmp_path / "sweep.yaml").write_text(json.dumps(keys | {"resources": {"gpus": 0}}))
+
+    refused = cluster.uqsweep("run", sweep, "--detach")
+    assert (refused.returncode, "less than 100" in refused.stderr) == (2, True)
+    assert cluster.uqsweep("run", sweep, "--detach", "--upload", "features").returncode == 0
+    assert cluster.uqsweep("jobs", "follow", "films").returncode == 0
+    local = sweeps.load(run_here(sweep, tmp_path).folder.path)
+    remote = sweeps.load(cluster.runs / "films")
+    assert remote.breakdown("label").equals(local.breakdown("label"))
+    predicted = [each.export(tmp_path / name).predict(films / "light") for name, each in [("a", local), ("b", remote)]]
+    np.testing.assert_allclose(*(table["p_light"] for table in predicted), atol=1e-5)
+
+    # The head reads the images where they lie, and finds the sweep that their features began.
+    assert cluster.uqsweep("run", sweep, "--detach", "--upload", "nothing", "--set", "seeds=3").returncode == 0
+    assert cluster.uqsweep("jobs", "follow", "films").returncode == 0
+    assert [block.seeds for block in Results.open(remote.folder).blocks(Results.open(remote.folder).wanted()[0])][
+        -1
+    ] == [2]
+
+
 def test_a_gpu_is_shared_a_late_worker_gets_work_and_a_killed_one_loses_nothing(cluster, tmp_path):
-    """It ends a node, so it comes last."""
+    """From here on, the tests end nodes."""
     sweep, gate = gated_sweep(tmp_path, 60, name="shaken", tracking=NO_MLFLOW, resources={"gpus": 0.5})
     folder = cluster.runs / "shaken"
     run = cluster.on_head("run", sweep, "--address", cluster.address, "--runs", cluster.runs)
@@ -115,3 +158,21 @@ def test_a_gpu_is_shared_a_late_worker_gets_work_and_a_killed_one_loses_nothing(
     first_node = [source for source in sources(folder) if source.node == GPU_NODE]
     assert len({source.process for source in first_node}) == 2
     assert any(abs(a.finished - b.finished) < min(a.seconds, b.seconds) for a, b in combinations(first_node, 2))
+
+
+def test_a_sweep_that_began_on_cpus_moves_to_a_gpu_that_joins(cluster, tmp_path):
+    for number in (3, 4):
+        cluster.kill(number)
+    sweep, gate = gated_sweep(tmp_path, 100, name="moving", tracking=NO_MLFLOW)
+    folder = cluster.runs / "moving"
+    wait_for(lambda: "GPU" not in cluster.status(), "the head to miss the nodes with GPUs")
+    run = cluster.on_head("run", sweep, "--address", cluster.address, "--runs", cluster.runs)
+    with started(run, tmp_path / "out", env=cluster.variables | {"RAY_ADDRESS": "192.0.2.1:9"}) as driver:
+        wait_for(lambda: sources(folder), "a first block")
+        late = cluster.start(5, cpus=1, gpus=1)
+        wait_for(lambda: any(source.gpus for source in sources(folder)), "a block on the GPU")
+        gate.unlink()
+        assert driver.wait(180) == 0, (tmp_path / "out").read_text()
+    assert re.findall(r"Device: (\w+)", (tmp_path / "out").read_text()) == ["CPU", "GPU"]
+    in_order = sorted(sources(folder), key=lambda source: source.finished)
+    assert [on_gpu for on_gpu, _ in groupby(source.node == late for source in in_order)] == [False, True]

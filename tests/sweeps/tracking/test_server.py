@@ -1,90 +1,141 @@
-"""A real MLflow server that goes away in the middle of a sweep, with its store on PostgreSQL where there is one."""
+"""A team's MLflow: a real server with accounts, and PostgreSQL."""
 
 import contextlib
 import json
-import os
 import shutil
-import socket
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import pytest
+from mlflow import MlflowClient
 
-from tests.support import UQSWEEP, command, mlflow_runs, started, stored_blocks, wait_for
+from tests.support import UQSWEEP, command, mlflow_runs, run_here, started, stored_blocks, wait_for
 from tests.sweeps.scheduling.gates import gated_sweep
+from tests.sweeps.tracking.servers import PASSWORD, Gateway, mlflow_server, postgresql
 
-PASSWORD = "hunter2-hunter2"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+KEYS = {"data": {"builtin": "moons"}, "seeds": 3, "search": {"sampler": "grid"}}
+SPACE = {"hidden": [8], "epochs": 4, "learning_rate": [0.001, 0.002]}
 
 
-def listens(port):
-    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
-        return True
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    with postgresql(tmp_path_factory.mktemp("postgresql")) as uri:
+        yield uri
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Ann and Bob may read each other's experiments, and change only their own, as in cluster/mlflow."""
+    with mlflow_server(tmp_path_factory.mktemp("server"), accounts=["ann", "bob"]) as uri:
+        yield uri
 
 
 @pytest.fixture
-def store(tmp_path):
-    programs = next((path.parent for path in Path("/usr/lib/postgresql").glob("*/bin/initdb")), None)
-    if programs is None:
-        yield f"sqlite:///{tmp_path / 'server.db'}"
-        return
-    port, user = free_port(), "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        options = {"user": user, "cwd": folder}
-        subprocess.run(
-            [programs / "initdb", "-D", folder, "-U", "team", "-A", "trust", "-E", "UTF8", "--no-sync"],
-            check=True,
-            **options,
-        )
-        server = [programs / "postgres", "-D", folder, "-p", port, "-h", "127.0.0.1", "-k", folder, "-F"]
-        with started(server, tmp_path / "postgres.log", **options) as postgres:
-            wait_for(lambda: "ready to accept" in (tmp_path / "postgres.log").read_text(), "PostgreSQL")
-            yield f"postgresql+psycopg2://team@127.0.0.1:{port}/postgres"
-            postgres.send_signal(3)
-            postgres.wait(30)
+def sign_in(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", PASSWORD)
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "ann")
+    return lambda name: monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", name)
 
 
-def test_a_server_that_is_stopped_and_started_ends_complete(tmp_path, store):
-    port, folder = free_port(), tmp_path / "runs" / "gated"
-    uri = f"http://127.0.0.1:{port}"
+def summary(uri, experiment):
+    """Each run's learning rate, with its seeds and whether it won."""
+    runs = mlflow_runs(uri, experiment)[1]
+    return sorted((r.data.params["learning_rate"], r.data.metrics["seeds"], "winner" in r.data.tags) for r in runs)
 
-    @contextlib.contextmanager
-    def server():
-        arguments = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", store, "--port", port]
-        arguments += ["--workers", 1, "--artifacts-destination", tmp_path / "artifacts"]
-        with started(
-            arguments, tmp_path / "server.log", env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        ):
-            wait_for(lambda: listens(port), "MLflow's server")
-            yield
 
-    sweep, gate = gated_sweep(tmp_path, 8, tracking={"uri": uri.replace("//", f"//ann:{PASSWORD}@")})
+def test_a_server_that_goes_away_during_a_sweep_ends_complete(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "0")
+    folder = tmp_path / "runs" / "gated"
     with contextlib.ExitStack() as stack:
-        with server():
+        with Gateway(server) as gateway:
+            signed = gateway.uri.replace("//", f"//ann:{PASSWORD}@")
+            sweep, gate = gated_sweep(tmp_path, 6, tracking={"uri": signed})
             run = stack.enter_context(started([*UQSWEEP, "run", sweep], tmp_path / "run.out", cwd=tmp_path))
-            wait_for(lambda: list(tmp_path.glob("artifacts/**/*.png")), "a first run on the server")
-        assert len(stored_blocks(folder)) < 8
+            wait_for(lambda: any(path.endswith(".png") for path in gateway.paths), "a first run on the server")
+        assert len(stored_blocks(folder)) < 6
         gate.unlink()
         assert run.wait(120) == 0
-    assert "uqsweep sync" in (tmp_path / "run.out").read_text()
+    assert "Later, run: uqsweep sync runs/gated" in (tmp_path / "run.out").read_text()
     assert command("sync", folder).status == 1
     assert not [p for p in [*folder.rglob("*.*"), tmp_path / "run.out"] if PASSWORD.encode() in p.read_bytes()]
 
-    with server():
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", signed)
+    with Gateway(server, gateway.port):
         for _ in range(2):
-            assert command("sync", folder).out == f"{uri} has 8 runs of this sweep.\n"
-        client, runs = mlflow_runs(uri, "gated")
-        assert [run.info.status for run in runs] == ["FINISHED"] * 8
+            assert command("sync", folder).out == f"{gateway.uri} has 6 runs of this sweep.\n"
+        client, runs = mlflow_runs(signed, "gated")
+        assert [run.info.status for run in runs] == ["FINISHED"] * 6
         best = json.loads(command("best", folder, "--json").out)
         assert [run.data.tags["config_id"] for run in runs if "test.uacc" in run.data.metrics] == [best["config_id"]]
         for run in runs:
             assert [m.step for m in client.get_metric_history(run.info.run_id, "seed.uacc")] == [0, 1]
             assert len(client.list_artifacts(run.info.run_id)) == 4
+
+
+@pytest.mark.usefixtures("sign_in")
+def test_a_busy_server_is_asked_again_after_a_pause(server, tmp_path):
+    folder = run_here(KEYS | {"name": "busy", "space": SPACE}, tmp_path).folder.path
+    refusals = {
+        "experiments/search": [429],
+        "runs/log-batch": [503, 429],
+        "summary.csv": [503],
+        "runs/create": [429, 503],
+    }
+    with Gateway(server, refusals=refusals) as gateway:
+        assert command("sync", folder, "--uri", gateway.uri).status == 0
+    assert not any(refusals.values())
+    first, _, third, *_ = gateway.times("runs/log-batch")
+    assert third - first >= 2
+    assert summary(server, "busy") == [("0.001", 3, False), ("0.002", 3, True)]
+    client, runs = mlflow_runs(server, "busy")
+    assert all(artifact.file_size for run in runs for artifact in client.list_artifacts(run.info.run_id))
+
+
+def test_a_colleagues_experiment_of_the_same_name_is_left_alone(server, sign_in, tmp_path):
+    sign_in("bob")
+    client = MlflowClient(server)
+    client.create_run(client.create_experiment("visits"))
+    client.create_experiment("visits (2)")
+    bobs = run_here(KEYS | {"name": "visits", "space": SPACE}, tmp_path / "bob").folder.path
+    assert command("sync", bobs, "--uri", server).status == 0  # It takes his empty experiment.
+    client.create_experiment("visits (3)")
+
+    sign_in("ann")
+    anns = run_here(KEYS | {"name": "visits", "space": SPACE, "seeds": 2}, tmp_path / "ann").folder.path
+    for _ in range(2):
+        assert command("sync", anns, "--uri", server).status == 0
+    names = ["visits", "visits (2)", "visits (3)", "visits (4)"]
+    assert [len(mlflow_runs(server, name)[1]) for name in names] == [1, 2, 0, 2]
+    assert client.get_experiment_by_name("visits (5)") is None
+
+
+@pytest.mark.usefixtures("sign_in")
+def test_a_copy_gets_an_experiment_of_its_own_and_a_moved_folder_keeps_its(server, tmp_path):
+    keys = KEYS | {"name": "first", "space": SPACE}
+    original = run_here(keys, tmp_path / "runs").folder.path
+    assert command("sync", original, "--uri", server).status == 0
+    before = summary(server, "first")
+
+    shutil.copytree(original, tmp_path / "copies" / "first")
+    copy = run_here(keys | {"seeds": 4, "space": SPACE | {"learning_rate": [0.001, 0.002, 0.05]}}, tmp_path / "copies")
+    assert command("sync", copy.folder.path, "--uri", server).status == 0
+    assert summary(server, "first") == before == [("0.001", 3, False), ("0.002", 3, True)]
+    assert summary(server, "first (2)") == [("0.001", 4, False), ("0.002", 4, False), ("0.05", 4, True)]
+
+    (tmp_path / "runs").rename(tmp_path / "moved")
+    moved = run_here(keys | {"seeds": 5}, tmp_path / "moved")
+    assert command("sync", moved.folder.path, "--uri", server).status == 0
+    assert [seeds for _, seeds, _ in summary(server, "first")] == [5, 5]
+
+
+def test_a_wrong_password_is_named(server, sign_in, tmp_path):
+    sign_in("nobody")
+    refused = command("sync", run_here(KEYS | {"name": "s", "space": SPACE}, tmp_path).folder.path, "--uri", server)
+    assert (refused.status, "401" in refused.err or "authenticated" in refused.err) == (1, True)
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "postgresql+psycopg2"])
+def test_postgresql_takes_a_sweep_and_its_extension(database, scheme, tmp_path):
+    uri, keys = database.replace("postgresql", scheme, 1), KEYS | {"name": scheme, "space": SPACE}
+    for seeds in (3, 4):
+        synced = command("sync", run_here(keys | {"seeds": seeds}, tmp_path).folder.path, "--uri", uri)
+        assert synced.status == 0, synced.err
+    assert summary(uri, scheme) == [("0.001", 4, False), ("0.002", 4, True)]

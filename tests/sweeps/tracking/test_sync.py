@@ -1,10 +1,15 @@
 import math
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
+import alembic.command
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
+from mlflow.store.db.utils import _get_alembic_config
+from mlflow.tracking._tracking_service.utils import _tracking_store_registry
 
 import sweeps
 from sweeps.store.folder import SweepFolder
@@ -107,6 +112,66 @@ def test_a_fixed_comparison_shows_every_test_figure_and_users_names_stay_text(od
     assert {run.info.run_name for run in found if "test.uacc" in run.data.metrics} == {"<i>dnn</i>", "=mc"}
     summary = pd.read_csv(Path(client.download_artifacts(found[0].info.run_id, "summary.csv", str(runs))))
     assert set(summary["task"]) == {"all", "<b>x</b>", "'=1+1", "a_b & c (%)"}
+
+
+def test_a_copy_beside_its_original_changes_none_of_its_runs(runs):
+    original = run_here(KEYS | {"space": SPACE}, runs)
+    client, (run,) = synced(original)
+    for tag in ("uqsweep.folder", "uqsweep.inode"):  # As the first release left it.
+        client.delete_experiment_tag(run.info.experiment_id, tag)
+    assert command("sync", shutil.copytree(original.folder.path, runs / "copy")).status == 0
+    copy = run_here(KEYS | {"name": "copy", "space": SPACE, "seeds": 5}, runs)
+    assert command("sync", copy.folder.path).status == 0
+
+    (again,) = synced(original)[1]
+    assert (again.info.run_id, again.data.metrics["seeds"]) == (run.info.run_id, 3)
+    assert [r.data.metrics["seeds"] for r in mlflow_runs(TrackingAddress.embedded(runs).uri, "s (2)")[1]] == [5]
+
+
+def from_an_earlier_mlflow(file):
+    alembic.command.downgrade(_get_alembic_config(f"sqlite:///{file}"), "-1")
+
+
+def from_a_later_mlflow(file):
+    with closing(sqlite3.connect(file)) as store, store:
+        store.execute("UPDATE alembic_version SET version_num = 'f00d'")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "fault", "keeps_notes"),
+    [
+        (from_an_earlier_mlflow, "another version of MLflow", True),
+        (from_a_later_mlflow, "another version of MLflow", False),
+        (lambda file: file.write_bytes(file.read_bytes()[:100_000]), "is damaged", False),
+        (lambda file: file.write_bytes(b"not a database" * 100), "is damaged", False),
+    ],
+    ids=["earlier", "later", "cut", "overwritten"],
+)
+def test_the_one_command_that_a_broken_store_names_mends_it(tmp_path, empty_store, spoil, fault, keeps_notes):
+    file = Path(shutil.copy(empty_store, tmp_path))
+    first, second = (run_here(KEYS | {"name": name, "space": SPACE}, tmp_path) for name in ("first", "second"))
+    synced(second)
+    client, (run,) = synced(first)
+    client.set_tag(run.info.run_id, "mlflow.note.content", "Ask the radiologist")
+    spoil(file)
+    _tracking_store_registry._get_store_with_resolved_uri.cache_clear()  # A process checks a store's version once.
+    spoilt = file.read_bytes()
+
+    refused = command("sync", first.folder.path)
+    assert (refused.status, fault in refused.err) == (1, True), refused.err
+    mended = command(*refused.err.partition("run: uqsweep ")[2].split())
+    assert mended.status == 0, mended.err
+    (run,), (other,) = (mlflow_runs(f"sqlite:///{file}", name)[1] for name in ("first", "second"))
+    assert run.data.metrics["seeds"] == other.data.metrics["seeds"] == 3
+    assert ("mlflow.note.content" in run.data.tags) == keeps_notes
+    (kept,) = tmp_path.glob("mlflow.*.db")
+    assert (str(kept) in mended.out, kept.read_bytes() == spoilt) == (True, True)
+
+
+@pytest.mark.parametrize("uri", ["databricks", "databricks://team", "https://t:k@dbc-1.cloud.databricks.com/"])
+def test_databricks_is_refused_by_name_before_any_work(uri, tmp_path):
+    refused = command("run", "quickstart", "--runs", tmp_path, "--set", f"tracking.uri={uri}")
+    assert (refused.status, "Databricks" in refused.err, list(tmp_path.iterdir())) == (2, True, [])
 
 
 @pytest.mark.parametrize("uri", ["http://ann:s3cr%40t@host/x", "postgresql://ann@host/db?password=s3cr%40t"])
