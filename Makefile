@@ -9,7 +9,7 @@ demo: .venv/.installed
 	$(BIN)/uqsweep run quickstart
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

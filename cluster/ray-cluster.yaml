@@ -2,6 +2,7 @@
 cluster_name: uqsweep
 max_workers: 8
 idle_timeout_minutes: 5
+upscaling_speed: 1000  # Start all that a sweep asks for at once. The default only doubles the cluster at each step.
 
 # `ray up` copies your token to the head, and the head copies it to each worker.
 auth_mode: token

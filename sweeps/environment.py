@@ -5,7 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-__all__ = ["NO_TELEMETRY", "environment", "feature_cache", "overriding"]
+import sweeps
+import uqtrain
+
+__all__ = ["NO_TELEMETRY", "environment", "feature_cache", "overriding", "own_packages"]
 
 NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -44,6 +47,11 @@ def overriding(owner: object, **attributes: object) -> Iterator[None]:
     finally:
         for name, value in before.items():
             setattr(owner, name, value)
+
+
+def own_packages() -> list[str]:
+    """The folders of uqsweep's code, which is sent to a cluster's nodes."""
+    return [package.__path__[0] for package in (uqtrain, sweeps)]
 
 
 def feature_cache() -> Path:

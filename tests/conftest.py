@@ -30,10 +30,11 @@ def shared_data():
 def _private_surroundings(tmp_path_factory):
     """No test reads the developer's MLflow server or feature cache, or sends telemetry."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+        for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
             patch.delenv(name, raising=False)
         for name, value in (NO_TELEMETRY | {"UQSWEEP_CACHE": str(tmp_path_factory.mktemp("cache"))}).items():
             patch.setenv(name, value)
+        patch.setenv("RAY_worker_niceness", "0")  # Or Ray's workers starve beside the tests of another process.
         torch.set_num_threads(1)
         yield
 

@@ -8,20 +8,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ray.exceptions import RayError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
-from sweeps.definition.sweep_file import Sweep
-from sweeps.display import Display
-from sweeps.environment import NO_TELEMETRY, environment
+from sweeps.environment import NO_TELEMETRY, environment, own_packages
 from sweeps.errors import UnfinishedError
 from sweeps.scheduling import on_head
 from sweeps.scheduling.reaching import dashboard_address, require_listener
-from sweeps.scheduling.session import own_packages
-from sweeps.scheduling.staging import Upload, stage
 from sweeps.stopping import scratch_folder
 from uqtrain.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from sweeps.definition.sweep_file import Sweep
+    from sweeps.display import Display
+    from sweeps.scheduling.staging import Upload
 
 __all__ = ["Jobs"]
 
@@ -35,12 +37,15 @@ class Jobs:
     def __init__(self, address: str | None) -> None:
         self.address = dashboard_address(address)
         require_listener(self.address)
-        logging.getLogger("ray").setLevel(logging.ERROR)
+        for handler in logging.getLogger("ray").handlers:  # Some of its loggers set a level of their own.
+            handler.setLevel(logging.ERROR)
         # Ray's client prefers the environment to its argument.
         with self._errors(), environment({"RAY_API_SERVER_ADDRESS": self.address}):
             self._client = JobSubmissionClient(self.address)
 
-    def submit(self, sweep: Sweep, display: Display, upload: Upload = "data") -> str:
+    def submit(self, sweep: "Sweep", display: "Display", upload: "Upload" = "data") -> str:
+        from sweeps.scheduling.staging import stage
+
         with scratch_folder() as folder, self._errors():
             stage(sweep, folder, display, upload)
             return self._client.submit_job(

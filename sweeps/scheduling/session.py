@@ -17,7 +17,7 @@ import sweeps
 import uqtrain
 from sweeps.definition.spec import Resources
 from sweeps.display import Display
-from sweeps.environment import NO_TELEMETRY, environment, overriding
+from sweeps.environment import NO_TELEMETRY, environment, overriding, own_packages
 from sweeps.errors import UnfinishedError
 from sweeps.scheduling.reaching import cluster_address, require_listener
 from sweeps.stopping import ending_if, scratch_folder
@@ -26,7 +26,7 @@ from uqtrain.errors import InputError
 if TYPE_CHECKING:
     from sweeps.scheduling.capacity import Capacity
 
-__all__ = ["Session", "own_packages"]
+__all__ = ["Session"]
 
 _QUIET: dict[str, Any] = {"configure_logging": False, "log_to_driver": False}
 # Tune's actors cannot use the workers that Ray starts ahead, and nobody reads a private Ray's metrics.
@@ -110,10 +110,6 @@ class Session(ExitStack):
         except Exception as error:  # Ray raises a bare one if its processes die as they start.
             raise UnfinishedError(f"The local Ray did not start: {error}") from error
         self.enter_context(ending_if(local_rays_death))
-
-
-def own_packages() -> list[str]:
-    return [package.__path__[0] for package in (uqtrain, sweeps)]
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -15,8 +17,11 @@ from sweeps.environment import feature_cache
 from sweeps.scheduling.on_head import SWEEP_FILE
 from sweeps.scheduling.ray_internals import UPLOAD_LIMIT
 from sweeps.tracking.address import without_credentials
+from uqtrain import plugins
 from uqtrain.data.npz import write_npz
 from uqtrain.errors import InputError
+from uqtrain.images import Batch, Extracted, Extractor, list_images, load_images
+from uqtrain.images.backbones.families import is_built_in
 
 __all__ = ["Upload", "stage"]
 
@@ -29,11 +34,12 @@ def stage(sweep: Sweep, folder: Path, display: Display, upload: Upload = "data")
     """Data that is not on this machine is taken to be on the head, at the same path."""
     spec = sweep.spec
     keys = spec.model_dump(mode="json", exclude_defaults=True)
-    files = _own_modules(sweep)
+    files: dict[str, Path] = {}
     if upload == "features":
         _extract_features(sweep, folder, keys["data"], display)
     elif upload == "data":
-        files |= _data_files(sweep, folder, keys["data"], display)
+        files = _data_files(sweep, folder, keys["data"], display)
+    files |= _own_modules(sweep)
     if spec.tracking.uri != (uri := without_credentials(spec.tracking.uri)):
         keys["tracking"]["uri"] = uri
         display.note("The password in tracking.uri is not sent. The head needs its own MLFLOW_TRACKING_PASSWORD.")
@@ -77,8 +83,6 @@ def _data_files(sweep: Sweep, folder: Path, data: dict[str, Any], display: Displ
 
 def _extract_features(sweep: Sweep, folder: Path, data: dict[str, Any], display: Display) -> None:
     """Write them as an .npz, which takes the images' place in `data`."""
-    from uqtrain.images import load_images
-
     spec = sweep.spec
     if spec.data.images is None:
         raise InputError("--upload features is for a sweep over images.")
@@ -95,13 +99,16 @@ def _extract_features(sweep: Sweep, folder: Path, data: dict[str, Any], display:
     data["features"] = "features.npz"
 
 
-def _map_on(device: str | None, extractor: Any, batches: Any) -> Any:
+def _map_on(device: str | None, extractor: Extractor, batches: Iterable[Batch]) -> Iterator[Extracted]:
     return map(partial(extractor, device=device), batches)
 
 
 def _own_modules(sweep: Sweep) -> dict[str, Path]:
     """Those that were imported from beside the sweep file."""
     found = {}
+    if (backbone := sweep.spec.data.backbone) and not is_built_in(backbone):
+        with suppress(InputError):  # It may be installed on the cluster alone.
+            plugins.resolve(backbone)
     for name, module in list(sys.modules.items()):
         stem = name.replace(".", "/")
         for relative in (f"{stem}.py", f"{stem}/__init__.py"):
@@ -112,8 +119,6 @@ def _own_modules(sweep: Sweep) -> dict[str, Path]:
 
 def _images(source: Data, folder: Path, data: dict[str, Any]) -> dict[str, Path]:
     """The images, under the names of a labels file that is written for them and set in `data`."""
-    from uqtrain.images import list_images
-
     listing = list_images(image_source(source))
     names = [
         name if not Path(name).is_absolute() and ".." not in name and "\\" not in name else f"{row}/{path.name}"

@@ -2,9 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from filelock import FileLock
 
@@ -16,11 +17,18 @@ from sweeps.tracking.embedded import create_whole, is_damaged
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-__all__ = ["BrokenStoreError", "TrackingError", "connect", "using_mlflow"]
+__all__ = ["BrokenStoreError", "TrackingError", "connect", "patiently", "require_server", "using_mlflow"]
 
-_RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
-# A busy server (429, 503 and the like) is tried again after 0, 2, 4, 8 and 16 s, or when it asks to be.
-_PATIENCE = {_RETRIES: "5", "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
+Result = TypeVar("Result")
+
+_SECONDS_FOR_AN_ANSWER = 20
+# A busy server (429, 503 and the like) is tried again after these seconds, or when it asks to be.
+_PAUSES = (0, 2, 4, 8, 16)
+_PATIENCE = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": str(len(_PAUSES)),
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": str(_SECONDS_FOR_AN_ANSWER),
+}
 _OTHER_VERSION = ("out-of-date database schema", "Can't locate revision")
 
 
@@ -34,6 +42,7 @@ class BrokenStoreError(TrackingError):
 
 @contextmanager
 def connect(address: TrackingAddress) -> Iterator["MlflowClient"]:
+    require_server(address)
     with using_mlflow(address):
         import mlflow
 
@@ -44,8 +53,6 @@ def connect(address: TrackingAddress) -> Iterator["MlflowClient"]:
             if address.is_database:
                 _require_database(address)
             client = mlflow.MlflowClient(address.uri)
-        if not address.is_database:
-            _require_server(client)
         yield client
 
 
@@ -91,14 +98,28 @@ def _require_database(address: TrackingAddress) -> None:
     sqlalchemy.create_engine(address.uri, poolclass=sqlalchemy.NullPool).connect().close()
 
 
-def _require_server(client: "MlflowClient") -> None:
-    """MLflow would wait as long for a dead server as for a busy one. A later sync makes up for this one."""
+def require_server(address: TrackingAddress) -> None:
+    """MLflow would wait as long for a dead server as for a busy one, and takes seconds to import."""
     import requests
+
+    if address.uri.startswith(("http://", "https://")):
+        try:
+            requests.head(f"{str(address).rstrip('/')}/health", timeout=_SECONDS_FOR_AN_ANSWER)
+        except requests.exceptions.SSLError:
+            return  # It answers, and MLflow has its own settings for certificates.
+        except requests.RequestException as error:
+            raise TrackingError(f"{address}: the server does not answer ({type(error).__name__}).") from None
+
+
+def patiently(step: Callable[[bool], Result]) -> Result:
+    """MLflow does not repeat a write that got a 503, since it may have been done. `step` is told to look first."""
     from mlflow.exceptions import MlflowException
 
-    try:
-        with environment({_RETRIES: "0"}):
-            client.search_experiments(max_results=1)
-    except MlflowException as error:
-        if isinstance(error.__context__, requests.ConnectionError | requests.Timeout):
-            raise
+    for attempt, pause in enumerate(_PAUSES):
+        try:
+            return step(attempt > 0)
+        except MlflowException as error:
+            if error.error_code != "TEMPORARILY_UNAVAILABLE" and "error code 503" not in error.message:
+                raise
+        time.sleep(pause)
+    return step(True)

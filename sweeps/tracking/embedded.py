@@ -1,7 +1,9 @@
 """What is done to the embedded SQLite store directly, because MLflow does it slowly, unsafely or not at all."""
 
+import math
 import shutil
 import sqlite3
+import sys
 import tempfile
 import time
 from collections.abc import Collection, Iterable
@@ -9,12 +11,12 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
-import numpy as np
-
 from sweeps.tracking.address import TrackingAddress
 from uqtrain.files import write_atomically
 
 __all__ = ["create_whole", "is_damaged", "repair", "replace_history"]
+
+_MOST = sys.float_info.max  # MLflow stores an infinity as this.
 
 
 def create_whole(file: Path) -> None:
@@ -79,11 +81,9 @@ def replace_history(
     The caller then logs each series' last step through MLflow, which keeps its table of latest values.
     """
     rows = [
-        (run_id, key, timestamp, step, value, is_nan)
+        (run_id, key, timestamp, step, 0 if math.isnan(value) else min(max(value, -_MOST), _MOST), math.isnan(value))
         for key, values in series
-        for step, (value, is_nan) in enumerate(
-            zip(np.nan_to_num(values).tolist(), np.isnan(values).tolist(), strict=True)
-        )
+        for step, value in enumerate(values)
     ]
     with closing(sqlite3.connect(file, timeout=30)) as store, store:
         for table in ("metrics", "latest_metrics"):

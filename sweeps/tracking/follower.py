@@ -9,11 +9,15 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sweeps.importing import lasting_objects
 from sweeps.stopping import scratch_folder
-from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
+from sweeps.tracking.client import BrokenStoreError, TrackingError, require_server
+
+if TYPE_CHECKING:
+    from sweeps.store.folder import SweepFolder
 
 __all__ = ["Follower"]
 
@@ -23,7 +27,7 @@ _LEAST_PAUSE, _PAUSE_FOR_EACH_RUN = 5.0, 0.3  # Seconds. A sync reads every run,
 
 
 class Follower(ExitStack):
-    def __init__(self, folder: SweepFolder, address: TrackingAddress) -> None:
+    def __init__(self, folder: "SweepFolder", address: TrackingAddress) -> None:
         super().__init__()
         self._settled, self._next_sync = 0, 0.0
         # The address goes in the environment, since anyone on the machine can read a command line.
@@ -68,16 +72,15 @@ class Follower(ExitStack):
             self._process.stdin.write(line)
 
 
-def _follow(folder: SweepFolder, address: TrackingAddress) -> int:
-    with lasting_objects():
-        from sweeps.tracking.client import BrokenStoreError, TrackingError
-        from sweeps.tracking.sync import prepare, sync
+def _follow(path: Path, address: TrackingAddress) -> int:
+    with lasting_objects(), suppress(TrackingError):
+        require_server(address)
+        from sweeps.tracking.sync import prepare
 
-        with suppress(TrackingError):
-            prepare(folder, address)
+        prepare(path, address)
     while lines := os.read(sys.stdin.fileno(), 1 << 16):
         try:
-            sync(folder, address, final=_LAST in lines)
+            _sync(path, address, final=_LAST in lines)
         except TrackingError as error:
             if _LAST in lines:
                 print(error, flush=True)
@@ -87,6 +90,14 @@ def _follow(folder: SweepFolder, address: TrackingAddress) -> int:
     return 0
 
 
+def _sync(path: Path, address: TrackingAddress, *, final: bool) -> None:
+    require_server(address)  # Before the imports, whose seconds training can use better.
+    from sweeps.store.folder import SweepFolder
+    from sweeps.tracking.sync import sync
+
+    sync(SweepFolder(path), address, final=final)
+
+
 if __name__ == "__main__":
     _address = TrackingAddress(os.environ["UQSWEEP_TRACKING_URI"], Path(sys.argv[2]))
-    os._exit(_follow(SweepFolder(Path(sys.argv[1])), _address))  # Tearing MLflow's modules down takes a second.
+    os._exit(_follow(Path(sys.argv[1]), _address))  # Tearing MLflow's modules down takes a second.

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from sweeps.selection.choice import choose
 from sweeps.store.folder import SweepFolder
 from sweeps.store.results import Results
 from sweeps.tracking.address import TrackingAddress
-from sweeps.tracking.client import BrokenStoreError, connect, using_mlflow
+from sweeps.tracking.client import BrokenStoreError, connect, patiently, using_mlflow
 from sweeps.tracking.contents import RunContents, Series
 from sweeps.tracking.embedded import repair, replace_history
 from sweeps.tracking.experiments import experiment_of
@@ -45,9 +46,9 @@ def sync_folder(folder: SweepFolder, uri: str | None = None, *, repair_first: bo
     return "\n".join([*lines, f"{address} has {runs} runs of this sweep."])
 
 
-def prepare(folder: SweepFolder, address: TrackingAddress) -> None:
-    with connect(address) as client, FileLock(folder.path / "sync.lock"):
-        experiment_of(client, address, folder)
+def prepare(path: Path, address: TrackingAddress) -> None:
+    with connect(address) as client, FileLock(path / "sync.lock"):
+        experiment_of(client, address, SweepFolder(path))
 
 
 def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -> int:
@@ -55,17 +56,23 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
     folder.read_manifest()
     with _naming_the_cure(folder), connect(address) as client, FileLock(folder.path / "sync.lock"):
         results = Results(folder)
-        experiment = experiment_of(client, address, folder)
+        experiment = patiently(lambda _: experiment_of(client, address, folder))
         runs = _runs_by_config(client, experiment)
         any_results = any(results.seeds(c) and not c.failed for c in results.configurations)
         choice = choose(results) if final and any_results else None
         winner = choice.winner.config if choice and choice.meets_requirements else None
+
+        def write(contents: RunContents, is_repeat: bool) -> None:
+            if is_repeat:
+                runs.update(_runs_by_config(client, experiment))
+            if contents.config.id not in runs:
+                runs[contents.config.id] = client.create_run(experiment, tags=contents.tags())
+            _RunWriter(client, address, runs[contents.config.id]).write(contents)
+
         for config in results.configurations:
             is_settled = results.state(config) != "waiting"
             if is_settled or (final and (results.seeds(config) or config.id in runs)):
-                contents = RunContents(results, config, config is winner)
-                runs[config.id] = runs.get(config.id) or client.create_run(experiment, tags=contents.tags())
-                _RunWriter(client, address, runs[config.id]).write(contents)
+                patiently(partial(write, RunContents(results, config, config is winner)))
         if choice and (page := folder.report / "index.html").is_file():
             client.log_artifact(runs[choice.winner.config.id].info.run_id, str(page), "report")
         return len(runs)

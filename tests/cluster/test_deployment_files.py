@@ -1,4 +1,4 @@
-"""The promises of `cluster/`, checked without a cloud, Kubernetes, Slurm or Docker."""
+"""The promises of `cluster/`, as far as they can be checked without a cloud, Kubernetes or Docker."""
 
 import configparser
 import csv
@@ -57,6 +57,7 @@ class TestLauncher:
         workers = config["available_node_types"]
         assert workers.pop(config["head_node_type"])["resources"] == {"CPU": 0}
         assert workers
+        assert config["upscaling_speed"] >= config["max_workers"]
         for worker in workers.values():
             assert worker["min_workers"] == 0 < worker["max_workers"] <= config["max_workers"]
             assert worker["resources"]["GPU"] >= 1

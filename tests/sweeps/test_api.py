@@ -31,9 +31,17 @@ from tests.sweeps.scheduling.gates import gated_sweep
 
 TINY = {"name": "tiny", "data": {"builtin": "moons"}, "seeds": 4, "space": {"hidden": [4], "epochs": [1, 2, 3]}}
 
+HANGING = """
+import pathlib, time
+
+def method(features, classes):
+    pathlib.Path({!r}).touch()
+    time.sleep(1e6)
+"""
+
 # As in a notebook: a method that exists only in __main__, inside a running event loop, twice.
 NOTEBOOK = """
-import asyncio, os, sys, torch, sweeps, ray
+import asyncio, os, signal, torch, sweeps, ray
 
 def linear(features, classes):
     return torch.nn.Linear(features, classes)
@@ -41,6 +49,7 @@ def linear(features, classes):
 async def cell(seeds):
     keys = {"name": "cells", "data": {"builtin": "moons"}, "seeds": seeds, "space": {"method": "__main__:linear"}}
     print(sweeps.run(keys, quiet=True).best()["seeds"], ray.is_initialized(), "RAY_AUTH_TOKEN" in os.environ)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 for seeds in (1, 2):
     asyncio.run(cell(seeds))
@@ -49,6 +58,7 @@ for seeds in (1, 2):
 
 def test_twice_in_one_process_with_a_method_from_the_notebook_itself(tmp_path):
     variables = {name: value for name, value in os.environ.items() if name != "RAY_AUTH_TOKEN"}
+    variables["MLFLOW_TRACKING_URI"] = NO_MLFLOW["uri"]
     done = subprocess.run(
         [sys.executable, "-c", NOTEBOOK], cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=240
     )
@@ -57,7 +67,12 @@ def test_twice_in_one_process_with_a_method_from_the_notebook_itself(tmp_path):
 
 @pytest.mark.usefixtures("users_ray")
 class TestInsideTheUsersRay:
-    def test_from_a_data_frame_to_a_model(self, tmp_path):
+    @pytest.fixture(autouse=True)
+    def _without_mlflow(self, monkeypatch):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", NO_MLFLOW["uri"])
+
+    def test_from_a_data_frame_to_a_model(self, tmp_path, monkeypatch):
+        monkeypatch.delenv("MLFLOW_TRACKING_URI")
         rng = np.random.default_rng(0)
         frame = pd.DataFrame({"size": rng.normal(size=200), "colour": rng.choice(["red", "blue"], 200)})
         labels = np.where(frame["size"] + (frame["colour"] == "red") > 0.5, "ill", "well")
@@ -104,9 +119,8 @@ class TestInsideTheUsersRay:
         assert 0 < len(stored_blocks(tmp_path / "gated")) < 200
 
     def test_a_method_that_hangs_is_stopped_after_the_time_budget_and_frees_its_workers(self, tmp_path, monkeypatch):
-        hanging = "import pathlib, time\n\ndef method(features, classes):\n    pathlib.Path({!r}).touch()\n    time.sleep(1e6)\n"
-        (tmp_path / "hanging.py").write_text(hanging.format(str(tmp_path / "began")))
-        keys = TINY | {"space": {"method": "hanging:method"}, "search": {"time_budget": 3600}, "tracking": NO_MLFLOW}
+        (tmp_path / "hanging.py").write_text(HANGING.format(str(tmp_path / "began")))
+        keys = TINY | {"space": {"method": "hanging:method"}, "search": {"time_budget": 3600}}
         (tmp_path / "sweep.yaml").write_text(json.dumps(keys))
         clock = time.monotonic  # The budget runs out as soon as the method has begun.
         late = types.SimpleNamespace(monotonic=lambda: clock() + 4000 * (tmp_path / "began").exists())
@@ -117,7 +131,7 @@ class TestInsideTheUsersRay:
 
     def test_memory_is_reserved_for_each_trial(self, tmp_path):
         more_than_half = int(0.6 * ray.cluster_resources()["memory"])
-        keys = TINY | {"resources": {"memory": more_than_half}, "tracking": NO_MLFLOW}
+        keys = TINY | {"resources": {"memory": more_than_half}}
         before = ray.util.placement_group_table()
         sweep = sweeps.run(keys, runs=tmp_path, quiet=True)
         asked = [group["bundles"][0] for key, group in ray.util.placement_group_table().items() if key not in before]
@@ -145,7 +159,8 @@ class TestInsideTheUsersRay:
         with pytest.raises(sweeps.InputError, match="9999 CPUs and 0 GPUs, which no node can give"):
             sweeps.run(TINY | {"resources": {"cpus": 9999, "gpus": 0}}, runs=tmp_path, quiet=True)
 
-    def test_a_full_disk_and_a_truncated_file_lose_nothing_else(self, tmp_path, capsys):
+    def test_a_full_disk_and_a_truncated_file_lose_nothing_else(self, tmp_path, capsys, monkeypatch):
+        monkeypatch.delenv("MLFLOW_TRACKING_URI")
         require_namespaces()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "tmpfs", tmp_path], check=True)
         try:

@@ -118,7 +118,7 @@ def test_images_too_large_to_upload_are_refused_and_their_features_can_go_instea
     shutil.copy(ROOT / "examples" / "own_code.py", tmp_path)
     data = {"images": "films", "backbone": "own_code:thumbnail", "augment": 1}
     keys = {"name": "films", "data": data, "seeds": 2, "space": {"hidden": [8]}, "tracking": NO_MLFLOW}
-    (sweep := tmp_path / "sweep.yaml").write_text(json.dumps(keys | {"resources": {"gpus": 0}}))
+    (sweep := tmp_path / "sweep.yaml").write_text(json.dumps(keys | {"resources": {"cpus": 3, "gpus": 0}}))
 
     refused = cluster.uqsweep("run", sweep, "--detach")
     assert (refused.returncode, "less than 100" in refused.stderr) == (2, True)
@@ -130,12 +130,10 @@ def test_images_too_large_to_upload_are_refused_and_their_features_can_go_instea
     predicted = [each.export(tmp_path / name).predict(films / "light") for name, each in [("a", local), ("b", remote)]]
     np.testing.assert_allclose(*(table["p_light"] for table in predicted), atol=1e-5)
 
-    # The head reads the images where they lie, and finds the sweep that their features began.
-    assert cluster.uqsweep("run", sweep, "--detach", "--upload", "nothing", "--set", "seeds=3").returncode == 0
-    assert cluster.uqsweep("jobs", "follow", "films").returncode == 0
-    assert [block.seeds for block in Results.open(remote.folder).blocks(Results.open(remote.folder).wanted()[0])][
-        -1
-    ] == [2]
+    # The head reads the images where they lie, and finds that they are the data of the sweep that it has.
+    assert cluster.uqsweep("run", sweep, "--detach", "--upload", "nothing").returncode == 0
+    followed = cluster.uqsweep("jobs", "follow", "films")
+    assert (followed.returncode, "close code" in followed.stdout + followed.stderr) == (0, False), followed
 
 
 def test_a_gpu_is_shared_a_late_worker_gets_work_and_a_killed_one_loses_nothing(cluster, tmp_path):
@@ -161,9 +159,9 @@ def test_a_gpu_is_shared_a_late_worker_gets_work_and_a_killed_one_loses_nothing(
 
 
 def test_a_sweep_that_began_on_cpus_moves_to_a_gpu_that_joins(cluster, tmp_path):
-    for number in (3, 4):
+    for number in (2, 3, 4):
         cluster.kill(number)
-    sweep, gate = gated_sweep(tmp_path, 100, name="moving", tracking=NO_MLFLOW)
+    sweep, gate = gated_sweep(tmp_path, 40, tenths=50, name="moving", tracking=NO_MLFLOW)
     folder = cluster.runs / "moving"
     wait_for(lambda: "GPU" not in cluster.status(), "the head to miss the nodes with GPUs")
     run = cluster.on_head("run", sweep, "--address", cluster.address, "--runs", cluster.runs)

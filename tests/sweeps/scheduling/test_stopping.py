@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import NO_MLFLOW, UQSWEEP, command, living, started, stored_blocks, wait_for
+from tests.support import NO_MLFLOW, UQSWEEP, command, living, started, wait_for
 from tests.sweeps.scheduling.gates import gated_sweep
 
 
@@ -22,11 +22,16 @@ def child(driver, name):
     return next((each for each in psutil.Process(driver.pid).children() if each.name() == name), None)
 
 
+def _text(file):
+    return file.read_text() if file.exists() else ""
+
+
+# The tests of Ctrl-C, of jobs and of Slurm stop a run that is training.
 MOMENTS = {
     "reading": lambda driver, folder: (folder / "sweep.json").exists(),
     "starting Ray": lambda driver, folder: child(driver, "gcs_server"),
     "joining Ray": lambda driver, folder: child(driver, "raylet"),
-    "training": lambda driver, folder: stored_blocks(folder),
+    "starting workers": lambda driver, folder: "trials at once" in _text(folder / "run.log"),
 }
 
 
@@ -36,7 +41,7 @@ MOMENTS = {
         ("reading", os.killpg, signal.SIGINT),
         ("starting Ray", os.kill, signal.SIGTERM),
         ("joining Ray", os.killpg, signal.SIGTERM),
-        ("training", os.kill, signal.SIGTERM),
+        ("starting workers", os.kill, signal.SIGTERM),
     ],
 )
 def test_a_signal_at_any_moment_gives_one_line_and_status_1_and_leaves_nothing(tmp_path, scratch, moment, send, number):
@@ -60,7 +65,7 @@ def test_a_signal_at_any_moment_gives_one_line_and_status_1_and_leaves_nothing(t
 def test_the_death_of_the_local_ray_is_named(tmp_path, name):
     sweep, _ = gated_sweep(tmp_path, 100, tenths=5, tracking=NO_MLFLOW)
     with started([*UQSWEEP, "run", sweep], tmp_path / "out", cwd=tmp_path) as driver:
-        wait_for(lambda: stored_blocks(tmp_path / "runs" / "gated"), "a first block")
+        wait_for(lambda: child(driver, "raylet") and len(child(driver, "raylet").children()) > 2, "a first worker")
         child(driver, name).kill()
         assert driver.wait(45) == 1
     assert f"The local Ray has died: its {name} ended" in (tmp_path / "out").read_text()

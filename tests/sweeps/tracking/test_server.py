@@ -73,12 +73,8 @@ def test_a_server_that_goes_away_during_a_sweep_ends_complete(server, tmp_path, 
 @pytest.mark.usefixtures("sign_in")
 def test_a_busy_server_is_asked_again_after_a_pause(server, tmp_path):
     folder = run_here(KEYS | {"name": "busy", "space": SPACE}, tmp_path).folder.path
-    refusals = {
-        "experiments/search": [429],
-        "runs/log-batch": [503, 429],
-        "summary.csv": [503],
-        "runs/create": [429, 503],
-    }
+    refusals = {"experiments/search": [429], "runs/log-batch": [503, 429], "summary.csv": [503]}
+    refusals |= {"experiments/create": [503], "runs/create": [429, 503]}
     with Gateway(server, refusals=refusals) as gateway:
         assert command("sync", folder, "--uri", gateway.uri).status == 0
     assert not any(refusals.values())

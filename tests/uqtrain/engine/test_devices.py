@@ -3,8 +3,10 @@
 It shows where tensors are and when the host waits for them. `benchmarks.cuda` checks the numbers, on a real card.
 """
 
+import tracemalloc
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -12,8 +14,10 @@ from torch.utils._pytree import tree_leaves
 
 from tests.support import problem_of
 from uqtrain.data.builtin import load_builtin
+from uqtrain.data.dataset import Dataset
 from uqtrain.engine import predictor, streams
 from uqtrain.engine.block import train_stack
+from uqtrain.engine.sizing import seeds_per_stack
 from uqtrain.methods import METHODS
 from uqtrain.settings import UA_TERMS, Settings
 
@@ -72,3 +76,16 @@ def test_more_steps_never_wait_for_the_device(term):
 
 def test_a_users_own_module_is_moved_to_the_device():
     assert waits_for_the_device(CANCER, replace(SMALL, method="examples.own_code:residual_mc_dropout"), [0]) == 4
+
+
+def test_a_stack_for_a_device_fits_the_hosts_memory():
+    rng, given = np.random.default_rng(0), 100 << 20
+    problem = problem_of(Dataset.from_arrays(rng.normal(size=(4000, 200)), np.arange(4000) % 2), range(30))
+    seeds = seeds_per_stack(problem, SMALL, torch.device("meta"), host_memory=given)
+    assert 1 < seeds < 30
+    waits_for_the_device(problem, SMALL, [0])  # So that no import is counted.
+    tracemalloc.start()  # It sees NumPy's arrays, which is what the host holds.
+    waits_for_the_device(problem, SMALL, range(seeds))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.25 * given < peak < 0.5 * given

@@ -1,6 +1,8 @@
 import json
 import pickle
 import shutil
+import threading
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import torch
 
 from tests.uqtrain.images.samples import TINY, dicom, film, tiny_backbone, write
+from uqtrain.data.npz import read_npz, write_npz
 from uqtrain.errors import InputError
 from uqtrain.images import ImageSource, load_images
 
@@ -165,3 +168,35 @@ def test_a_failure_is_retried_once_the_file_can_be_decoded(source, cache, monkey
         with pytest.raises(InputError, match="6 of the 6"):
             load(replace(source, skip_unreadable=True), cache)
     assert len(load(source, cache)[0]) == 6
+
+
+def test_threads_decode_side_by_side_and_change_nothing(source, cache, tmp_path):
+    (source.path / "ill" / "cut.png").write_bytes((source.path / "ill" / "0.png").read_bytes()[:60])
+    source = replace(source, augment=2, skip_unreadable=True)
+    together, filters = threading.Barrier(3, timeout=20), list(warnings.filters)
+
+    def with_threads(extractor, batches):
+        backbone = extractor.factory()
+
+        def preprocess(picture):
+            together.wait()  # Unless three are in here at once, it fails.
+            return backbone.preprocess(picture)
+
+        extractor.factory = lambda: replace(backbone, preprocess=preprocess)
+        return (extractor(batch, device="cpu", threads=3) for batch in batches)
+
+    alone, threaded = load_images(source, cache=cache), load_images(source, cache=tmp_path / "b", mapper=with_threads)
+    assert threaded.fingerprint() == alone.fingerprint()
+    assert (threaded.notes, warnings.filters) == (alone.notes, filters)
+
+
+def test_features_written_to_a_file_keep_their_source_unless_they_are_edited(source, cache, tmp_path):
+    images = load_images(replace(source, augment=1), cache=cache)
+    write_npz(images, file := tmp_path / "features.npz")
+    read = read_npz(file)
+    assert (read.fingerprint(), read.encoding, read.notes) == (images.fingerprint(), images.encoding, images.notes)
+    assert read.columns.to_dict() == images.columns.to_dict()
+
+    arrays = dict(np.load(file))
+    np.savez(file, **arrays | {"X": 2 * arrays["X"]})
+    assert (read_npz(file).encoding, read_npz(file).views) == ({"kind": "features"}, None)
