@@ -11,11 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.ua_study import beside_the_paper, effect_of_the_loss
+from sweeps.evaluation.estimates import Setup
+from sweeps.evaluation.results import Results
 from sweeps.report import case_tables, choice_tables
 from sweeps.report.formats import Table
 from sweeps.selection.choice import choose
-from sweeps.selection.estimates import Setup
-from sweeps.store.results import Results
 
 CT_IN_TABLE_II = ("79 / 72", "68 / 72", "83 / 64", "81.9 / 57", "59 / 40")
 CLASSES = ("normal", "covid19", "pneumonia")

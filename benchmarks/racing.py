@@ -9,12 +9,12 @@ import numpy as np
 from benchmarks.engine import CORES
 from benchmarks.timing import TimedRun, seconds_of, timed_run
 from sweeps.definition.space import Space
+from sweeps.evaluation.results import Results
 from sweeps.report.formats import Amount, Table
 from sweeps.search.rounds import rounds
 from sweeps.selection.choice import choose
 from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 
 __all__ = ["measure", "replay"]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from sweeps.store.results import Results
+from sweeps.evaluation.results import Results
 from uqtrain.data.dataset import Dataset
 
 __all__ = ["TimedRun", "saved", "seconds_of", "timed_run"]

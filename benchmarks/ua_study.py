@@ -8,10 +8,10 @@ from ruamel.yaml import YAML
 
 import sweeps
 from sweeps import presets
+from sweeps.evaluation.estimates import Setup, differences, estimates
+from sweeps.evaluation.results import Results
 from sweeps.report.formats import Table, cell_text
 from sweeps.selection.choice import choose
-from sweeps.selection.estimates import Setup, differences, estimates
-from sweeps.store.results import Results
 from uqtrain.metrics import METRICS
 
 LABELS = ("proposed", "bp", "mc_dropout", "be", "bbb")

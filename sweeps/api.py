@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sweeps.definition.requirement import metric_name
+from sweeps.evaluation.estimates import differences, interval_method
+from sweeps.evaluation.results import Results
+from sweeps.evaluation.tables import predictions_table, results_tables
 from sweeps.report import case_tables, choice_tables
 from sweeps.selection.choice import Choice, choose
 from sweeps.selection.criteria import Candidate, Criteria, assess
-from sweeps.selection.estimates import differences, interval_method
 from sweeps.selection.risk import certify
 from sweeps.selection.verdict import verdict
-from sweeps.store.results import Results
-from sweeps.store.tables import predictions_table, results_tables
 from uqtrain import plugins
 from uqtrain.data.dataset import Dataset
 from uqtrain.errors import InputError

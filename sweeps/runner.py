@@ -13,13 +13,13 @@ from sweeps.definition.inputs import Inputs, read_dataset
 from sweeps.definition.sweep_file import Sweep
 from sweeps.display import Display
 from sweeps.errors import UnfinishedError
+from sweeps.evaluation.results import Results
 from sweeps.scheduling.preparation import fit_folds, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
 from sweeps.search.progress import ProgressMeter
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
-from sweeps.store.results import Results
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.follower import Follower
 from uqtrain import plugins

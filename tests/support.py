@@ -20,12 +20,12 @@ from sweeps import cli
 from sweeps.definition.inputs import Inputs, read_dataset
 from sweeps.definition.sweep_file import load_sweep
 from sweeps.environment import feature_cache
+from sweeps.evaluation.results import Results
 from sweeps.search.blocks import Failure, Trained
 from sweeps.search.planner import Planner
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
 from sweeps.store.records import Provenance
-from sweeps.store.results import Results
 from uqtrain.data.problem import Fold, Problem
 from uqtrain.data.splits import Splitter
 from uqtrain.engine.block import train_block

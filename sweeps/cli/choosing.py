@@ -85,9 +85,9 @@ def breakdown(
 
 def results(folder: Folder, csv: Csv) -> None:
     """Write every metric, for each configuration, seed, split, task and threshold."""
+    from sweeps.evaluation.results import Results
+    from sweeps.evaluation.tables import results_tables
     from sweeps.report.spreadsheets import write_csv
-    from sweeps.store.results import Results
-    from sweeps.store.tables import results_tables
 
     rows = write_csv(results_tables(Results.open(folder)), csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)

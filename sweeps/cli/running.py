@@ -67,9 +67,9 @@ def status(folder: Folder, as_json: Json = False) -> None:
     """Show how far a sweep has come, while it runs or afterwards."""
     from sweeps.cli.printing import print_json
     from sweeps.display import describe_progress
+    from sweeps.evaluation.results import Results
     from sweeps.search.progress import ProgressMeter
     from sweeps.store.folder import SweepFolder
-    from sweeps.store.results import Results
 
     results = Results(SweepFolder(folder))
     running = results.folder.is_running()

@@ -1,10 +1,10 @@
 """The model card."""
 
+from sweeps.evaluation.results import Results
 from sweeps.export.retraining import SAME_WITHIN
 from sweeps.report.choice_tables import HEADLINE
 from sweeps.report.formats import Table, markdown_text
 from sweeps.selection.risk import Certificate
-from sweeps.store.results import Results
 from uqtrain.data.splits import Role
 from uqtrain.metrics import METRICS, evaluate
 from uqtrain.model import Model

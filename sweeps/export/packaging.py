@@ -9,11 +9,11 @@ from pathlib import Path
 
 import uqtrain
 from sweeps.environment import NO_TELEMETRY, environment
+from sweeps.evaluation.results import Results
 from sweeps.export.card import model_card
 from sweeps.export.retraining import retrain
 from sweeps.selection.criteria import Candidate, Criteria, unmet
 from sweeps.selection.risk import certify
-from sweeps.store.results import Results
 from uqtrain import plugins
 from uqtrain.errors import InputError
 from uqtrain.model import DESCRIPTION, Model

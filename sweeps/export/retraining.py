@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import torch
 
+from sweeps.evaluation.results import Results
 from sweeps.store.opening import code_digests
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 from uqtrain import plugins
 from uqtrain.data.problem import Fold, Problem
 from uqtrain.devices import best_device

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sweeps.evaluation.estimates import Setup
+from sweeps.evaluation.results import ALL, Results, SplitName
+from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.formats import Amount, Table
-from sweeps.selection.estimates import Setup
-from sweeps.selection.statistics import defined_mean
-from sweeps.store.results import ALL, Results, SplitName
 from uqtrain.data.spelling import find_column
 from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS, Counts

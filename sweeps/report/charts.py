@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from sweeps.evaluation.estimates import Setup
+from sweeps.evaluation.results import Results, SplitName
+from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, shortened
-from sweeps.selection.estimates import Setup
-from sweeps.selection.statistics import defined_mean
-from sweeps.store.results import Results, SplitName
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.predictions import ratio
 

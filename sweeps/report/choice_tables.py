@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from sweeps.evaluation.estimates import differences, estimates, interval_method
+from sweeps.evaluation.results import Results
+from sweeps.evaluation.statistics import Estimate, holm
 from sweeps.report.formats import Table
 from sweeps.selection.choice import Choice
-from sweeps.selection.estimates import differences, estimates, interval_method
-from sweeps.selection.statistics import Estimate, holm
-from sweeps.store.results import Results
 from uqtrain.metrics import METRICS
 
 __all__ = ["HEADLINE", "comparison", "figures", "front", "leaderboard", "methods_on_test", "runners_up", "side_by_side"]

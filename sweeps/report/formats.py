@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from sweeps.selection.statistics import Estimate
+from sweeps.evaluation.statistics import Estimate
 
 __all__ = ["Amount", "Table", "cell_text", "markdown_text"]
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from sweeps.evaluation.results import Results
+from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.drawing import BLUE, GREY, PALETTE, chart, new_axes, shortened
 from sweeps.selection.criteria import Candidate
-from sweeps.selection.statistics import defined_mean
-from sweeps.store.results import Results
 from uqtrain.metrics import METRICS
 
 __all__ = ["accuracy_against_uacc", "importance_bars", "spread_over_seeds"]

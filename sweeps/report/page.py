@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from sweeps.evaluation.results import Results
 from sweeps.report import case_tables, charts, choice_tables, overview_charts, wording
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import Table
@@ -16,7 +17,6 @@ from sweeps.report.thumbnails import thumbnails
 from sweeps.search.importance import importances
 from sweeps.selection.choice import Choice
 from sweeps.selection.verdict import verdict
-from sweeps.store.results import Results
 from uqtrain.files import write_atomically
 
 __all__ = ["write_report"]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from sweeps.evaluation.statistics import Estimate
 from sweeps.report.formats import cell_text
-from sweeps.selection.statistics import Estimate
 
 __all__ = ["answer", "remarks"]
 

@@ -5,10 +5,10 @@ import math
 from collections import Counter
 
 from sweeps.definition.space import Space
+from sweeps.evaluation.results import Results
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.search.rounds import rounds
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 from uqtrain.cost import seconds_per_seed
 from uqtrain.data.problem import Problem
 from uqtrain.settings import Settings

@@ -2,11 +2,11 @@
 
 import time
 
+from sweeps.evaluation.results import Results
+from sweeps.evaluation.statistics import defined_mean
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Candidate, Criteria, assess
-from sweeps.selection.statistics import defined_mean
 from sweeps.store.records import Progress
-from sweeps.store.results import Results
 
 __all__ = ["ProgressMeter"]
 

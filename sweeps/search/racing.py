@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sweeps.evaluation.results import Results
+from sweeps.evaluation.statistics import defined_mean, standard_error
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Candidate, Criteria, assess, shortfalls
-from sweeps.selection.statistics import defined_mean, standard_error
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 from uqtrain.metrics import METRICS
 
 __all__ = ["rungs", "survivors"]

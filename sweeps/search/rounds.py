@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 from sweeps.definition.space import Params, Space, config_id
+from sweeps.evaluation.results import Results
 from sweeps.search.racing import rungs, survivors
 from sweeps.search.study import propose
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 
 __all__ = ["Round", "rounds"]
 

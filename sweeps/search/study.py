@@ -16,10 +16,10 @@ from optuna.trial import TrialState
 from sweeps.definition.dimensions import Choices, Dimension
 from sweeps.definition.space import Params, Space, config_id
 from sweeps.definition.spec import MAX_CONFIGURATIONS
+from sweeps.evaluation.results import Results
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Candidate, Criteria, assess
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 
 __all__ = ["build_study", "propose", "quiet"]
 

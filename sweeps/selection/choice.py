@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sweeps.evaluation.estimates import paired_error
+from sweeps.evaluation.results import Results
 from sweeps.selection.criteria import Candidate, Criteria, assess, merits, shortfalls
-from sweeps.selection.estimates import paired_error
-from sweeps.store.results import Results
 from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from sweeps.definition.requirement import Requirement, metric_name
 from sweeps.definition.spec import Search
-from sweeps.selection.estimates import Setup
-from sweeps.selection.statistics import defined_mean, standard_error
+from sweeps.evaluation.estimates import Setup
+from sweeps.evaluation.results import Results
+from sweeps.evaluation.statistics import defined_mean, standard_error
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 from uqtrain.metrics import METRICS, Counts
 
 __all__ = ["Candidate", "Criteria", "assess", "merits", "shortfalls", "unmet"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr, betainc
 
+from sweeps.evaluation.results import Results
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError
 from uqtrain.metrics import predictive_entropy

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from sweeps.evaluation.estimates import estimates, interval_method
+from sweeps.evaluation.results import Results
+from sweeps.evaluation.statistics import defined_mean
 from sweeps.selection.choice import Choice
 from sweeps.selection.criteria import Candidate, unmet
-from sweeps.selection.estimates import estimates, interval_method
 from sweeps.selection.risk import Certificate
-from sweeps.selection.statistics import defined_mean
-from sweeps.store.results import Results
 
 __all__ = ["verdict"]
 

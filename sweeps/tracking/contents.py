@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from sweeps.evaluation.estimates import Setup, estimates
+from sweeps.evaluation.results import Results, SplitName
+from sweeps.evaluation.tables import summary_table
 from sweeps.report import charts
 from sweeps.report.drawing import rendered
 from sweeps.report.spreadsheets import write_csv
 from sweeps.selection.criteria import Criteria, assess
-from sweeps.selection.estimates import Setup, estimates
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results, SplitName
-from sweeps.store.tables import summary_table
 from uqtrain.metrics import METRICS
 
 __all__ = ["RunContents", "Series"]

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from sweeps.evaluation.results import Results
 from sweeps.selection.choice import choose
 from sweeps.store.folder import SweepFolder
-from sweeps.store.results import Results
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import BrokenStoreError, connect, patiently, using_mlflow
 from sweeps.tracking.contents import RunContents, Series

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.store.results import Results
+from sweeps.evaluation.results import Results
 from tests.cluster.slurm import Slurm
 from tests.sandbox import Sandbox
 from tests.support import NO_MLFLOW, sources, stored_blocks, wait_for

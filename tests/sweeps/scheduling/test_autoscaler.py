@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import sweeps
-from sweeps.store.results import Results
+from sweeps.evaluation.results import Results
 from tests.sandbox import Sandbox
 from tests.support import NO_MLFLOW, ROOT, UQSWEEP, kill, living, run_here, sources, wait_for, write_images
 from tests.sweeps.scheduling.cloud import Cloud

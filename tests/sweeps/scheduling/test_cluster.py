@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sweeps
-from sweeps.store.results import Results
+from sweeps.evaluation.results import Results
 from tests.support import (
     NO_MLFLOW,
     ROOT,

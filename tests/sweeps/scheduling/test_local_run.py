@@ -9,7 +9,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from sweeps.store.results import Results
+from sweeps.evaluation.results import Results
 from tests.support import UQSWEEP, command, living, mlflow_runs, require_namespaces, started, stored_blocks, wait_for
 from tests.sweeps.scheduling.gates import gated_sweep
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from sweeps.definition.space import Space
+from sweeps.evaluation.results import Results
 from sweeps.search.planner import DRIVER_SECONDS
 from sweeps.search.study import build_study
 from sweeps.selection.choice import choose
 from sweeps.selection.verdict import verdict
-from sweeps.store.results import Results
 from tests.support import command, open_here, run_here, stored_blocks
 from uqtrain.data.splits import Role
 from uqtrain.engine.block import train_block

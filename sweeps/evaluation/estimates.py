@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sweeps.selection.statistics import (
+from sweeps.evaluation.results import ALL, Results, SplitName
+from sweeps.evaluation.statistics import (
     BootstrapError,
     CorrectedError,
     Estimate,
@@ -16,7 +17,6 @@ from sweeps.selection.statistics import (
     holm,
 )
 from sweeps.store.records import Configuration
-from sweeps.store.results import ALL, Results, SplitName
 from uqtrain.data.splits import Role
 from uqtrain.metrics import METRICS
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sweeps.definition.dimensions import SETTINGS
-from sweeps.selection.statistics import defined_mean, defined_std
+from sweeps.evaluation.results import Results, SplitName
+from sweeps.evaluation.statistics import defined_mean, defined_std
 from sweeps.store.records import Configuration
-from sweeps.store.results import Results, SplitName
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS, Counts, predictive_entropy

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from sweeps.evaluation.statistics import BootstrapError, CorrectedError, bootstrap_errors, exact_interval
 from sweeps.selection.risk import certify_threshold
-from sweeps.selection.statistics import BootstrapError, CorrectedError, bootstrap_errors, exact_interval
 from uqtrain.metrics import Predictions
 
 REPEATS = 300

@@ -1,0 +1,1 @@
+"""Figures that are computed from a sweep's stored records, with their uncertainty. Nothing here chooses."""
