@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state, vmap
 
-from uqtrain.data.problem import Problem
 from uqtrain.data.splits import Role
-from uqtrain.engine.block import train_block
+from uqtrain.fitting import train_block
+from uqtrain.learner import Hardware
+from uqtrain.problem import Problem
 from uqtrain.settings import Settings
 
 __all__ = ["ordinary", "stacked", "with_vmap"]
@@ -18,8 +19,10 @@ _SEEDS_IN_A_VMAP = 10
 
 
 def stacked(problem: Problem, settings: Settings, device: str = "cpu") -> list[float]:
-    outcomes = train_block(problem, settings, list(problem.folds), device).values()
-    return [(outcome.scores.argmax(1) == problem.labels[outcome.rows]).mean() for outcome in outcomes]
+    outcomes = train_block(problem, settings, list(problem.folds), Hardware(device)).values()
+    return [
+        (outcome.outputs.raw_probabilities.argmax(1) == problem.labels[outcome.rows]).mean() for outcome in outcomes
+    ]
 
 
 def ordinary(problem: Problem, settings: Settings, device: str = "cpu") -> list[float]:
@@ -28,7 +31,7 @@ def ordinary(problem: Problem, settings: Settings, device: str = "cpu") -> list[
     for seed in problem.folds:
         torch.manual_seed(seed)
         x, y, held_x, held_y = _tensors(problem, seed, device)
-        votes = torch.zeros(len(held_y), problem.classes, device=device)
+        votes = torch.zeros(len(held_y), problem.target.classes, device=device)
         for _ in range(settings.members):
             network = _network(problem, settings).to(device)
             optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate)
@@ -73,9 +76,10 @@ def _network(problem: Problem, settings: Settings) -> nn.Module:
     layers: list[nn.Module] = []
     for below, above in pairwise([problem.inputs, *settings.hidden]):
         layers += [nn.Linear(below, above), nn.ReLU(), nn.Dropout(settings.dropout)]
-    return nn.Sequential(*layers, nn.Linear(settings.hidden[-1], problem.classes))
+    return nn.Sequential(*layers, nn.Linear(settings.hidden[-1], problem.target.classes))
 
 
 def _tensors(problem: Problem, seed: int, device: str) -> list[Tensor]:
-    training = problem.training_rows(seed, without_temperature_rows=False)
-    return [torch.from_numpy(a).to(device) for a in (*training, *problem.rows(seed, Role.VALIDATION, Role.TEST))]
+    training = problem.training_set(seed, without_temperature_rows=False)
+    held_out = problem.evaluation_set(seed, Role.VALIDATION, Role.TEST)
+    return [torch.as_tensor(array, device=device) for array in (*training, held_out.inputs, held_out.labels)]

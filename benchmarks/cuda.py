@@ -12,10 +12,10 @@ import torch
 from benchmarks.baselines import ordinary, stacked
 from benchmarks.workloads import problem_of, xray_like
 from uqtrain import evaluate
-from uqtrain.data.problem import Problem
-from uqtrain.engine.block import train_block
+from uqtrain.fitting import Outcome, train_block
+from uqtrain.learner import Hardware
 from uqtrain.methods import METHODS
-from uqtrain.outcome import Outcome
+from uqtrain.problem import Problem
 from uqtrain.settings import Settings
 
 COMPARED_SEEDS = 8
@@ -28,22 +28,22 @@ MOST_MEAN_DRIFT = 0.01
 def agrees(problem: Problem, settings: Settings, device: str) -> bool:
     seeds = list(problem.folds)[:COMPARED_SEEDS]
     on_cpu = train_block(problem, settings, seeds)
-    alone = train_block(problem, settings, seeds[:1], device)[seeds[0]]
+    alone = train_block(problem, settings, seeds[:1], Hardware(device))[seeds[0]]
     started = time.perf_counter()
-    on_device = train_block(problem, settings, list(problem.folds), device)
+    on_device = train_block(problem, settings, list(problem.folds), Hardware(device))
     seconds = time.perf_counter() - started
 
-    def scores(outcomes: dict[int, Outcome]) -> np.ndarray:
-        each = (evaluate(outcomes[s].scores, problem.labels[outcomes[s].rows], 0.3) for s in seeds)
+    def figures(outcomes: dict[int, Outcome]) -> np.ndarray:
+        each = (evaluate(outcomes[s].outputs.raw_probabilities, problem.labels[outcomes[s].rows], 0.3) for s in seeds)
         return np.array([[found["accuracy"], found["nll"]] for found in each])
 
-    gaps = scores(on_device) - scores(on_cpu)
+    gaps = figures(on_device) - figures(on_cpu)
     errors = np.abs(gaps.mean(0)) / (gaps.std(0, ddof=1) / len(seeds) ** 0.5 + 1e-4)
-    drift = np.abs(alone.scores - on_device[seeds[0]].scores).mean()
+    drift = np.abs(alone.outputs.raw_probabilities - on_device[seeds[0]].outputs.raw_probabilities).mean()
     good = bool(errors.max() < MOST_STANDARD_ERRORS and drift < MOST_MEAN_DRIFT)
     print(
         f"{settings.method:18} beta {settings.beta:g}: {seconds:6.2f} s; "
-        f"accuracy {scores(on_device)[:, 0].mean():.3f} against the CPU's {scores(on_cpu)[:, 0].mean():.3f}; "
+        f"accuracy {figures(on_device)[:, 0].mean():.3f} against the CPU's {figures(on_cpu)[:, 0].mean():.3f}; "
         f"alone it drifts {drift:.0e}; {'ok' if good else 'FAILED'}"
     )
     return good

@@ -16,7 +16,7 @@ from benchmarks.baselines import ordinary, stacked, with_vmap
 from benchmarks.workloads import problem_of, xray_like
 from sweeps.report.formats import Amount, Table
 from uqtrain.data.builtin import load_builtin
-from uqtrain.data.problem import Problem
+from uqtrain.problem import Problem
 from uqtrain.settings import Settings
 
 __all__ = ["CORES", "EMC", "measure", "seconds_per_seed", "warm_pool"]
@@ -72,7 +72,7 @@ def seconds_per_seed(
 
 def _operations(problem: Problem, settings: Settings) -> float:
     """In one seed's matrix products, with the first layer computed once for all passes."""
-    first, *others = (2 * a * b for a, b in pairwise([problem.inputs, *settings.hidden, problem.outputs]))
+    first, *others = (2 * a * b for a, b in pairwise([problem.inputs, *settings.hidden, problem.target.outputs]))
     training = settings.epochs * problem.epoch_rows["none"] * (2 * first + 3 * sum(others))
     return settings.members * (
         training + len(problem.folds[0].predicted_rows) * (first + settings.passes * sum(others))

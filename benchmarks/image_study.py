@@ -11,8 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.ua_study import beside_the_paper, effect_of_the_loss
-from sweeps.evaluation.estimates import Setup
-from sweeps.evaluation.results import Results
+from sweeps.evaluation.results import Results, Setup
 from sweeps.report import case_tables, choice_tables
 from sweeps.report.formats import Table
 from sweeps.selection.choice import choose
@@ -74,7 +73,7 @@ COLUMNS = {
 
 def per_class_beside_the_paper(results: Results) -> Table:
     def ours(label: str, metric: str) -> str:
-        means = (case_tables.mean_on_test(results, Setup(results.find(label), 0), metric, name) for name in CLASSES)
+        means = (case_tables.mean_on_test(Setup(results.of(results.find(label)), 0), metric, name) for name in CLASSES)
         return ", ".join(f"{100 * mean:.1f}" for mean in means)
 
     rows = []
@@ -114,13 +113,13 @@ def main() -> None:
         "by image": run("ct-paper", "ct-by-image", options.ct, "null"),
     }
 
-    setups = [Setup(three.find(label), 0) for label in PAPER]
+    setups = [Setup(three.of(three.find(label)), 0) for label in PAPER]
     tables = [
-        choice_tables.methods_on_test(three, choose(three)),
-        choice_tables.methods_on_test(two, choose(two)),
+        choice_tables.methods_on_test(choose(three)),
+        choice_tables.methods_on_test(choose(two)),
         per_class_beside_the_paper(three),
-        case_tables.per_class(three, setups, ("brier", "ece"), ""),
-        case_tables.percentage_uncertainty(three, setups),
+        case_tables.per_class(setups, ("brier", "ece"), ""),
+        case_tables.percentage_uncertainty(setups),
         Table("", "", [row for split, each in ct.items() for row in beside_the_paper(split, each, CT_IN_TABLE_II)]),
         Table("", "", [effect_of_the_loss(split, each) for split, each in ct.items()]),
     ]

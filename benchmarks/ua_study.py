@@ -8,8 +8,8 @@ from ruamel.yaml import YAML
 
 import sweeps
 from sweeps import presets
-from sweeps.evaluation.estimates import Setup, differences, estimates
-from sweeps.evaluation.results import Results
+from sweeps.evaluation.estimates import differences, estimates
+from sweeps.evaluation.results import Results, Setup
 from sweeps.report.formats import Table, cell_text
 from sweeps.selection.choice import choose
 from uqtrain.metrics import METRICS
@@ -31,13 +31,13 @@ SHOWN = ("accuracy", "uacc", "usen")
 def beside_the_paper(data: str, results: Results, paper: tuple[str, ...]) -> list[dict[str, Any]]:
     return [
         {"data": data, "method": label, "paper": figures}
-        | {METRICS[m].title: e for m, e in estimates(results, _setup(results, label), "test", metrics=SHOWN).items()}
+        | {METRICS[m].title: e for m, e in estimates(_setup(results, label), "test", metrics=SHOWN).items()}
         for label, figures in zip(LABELS, paper, strict=True)
     ]
 
 
 def effect_of_the_loss(data: str, results: Results) -> dict[str, Any]:
-    found = differences(results, _setup(results, "proposed"), _setup(results, "bp"), "test", (*SHOWN, "uauroc"))
+    found = differences(_setup(results, "proposed"), _setup(results, "bp"), "test", (*SHOWN, "uauroc"))
     marked = {METRICS[m].title: cell_text(d.difference) + " †" * (d.p_holm < 0.05) for m, d in found.items()}
     return {"data": data, **marked}
 
@@ -52,18 +52,18 @@ def tuned(preset: str, runs: Path) -> list[dict[str, Any]]:
     results = Results.open(sweeps.run(sweep, runs=runs).folder)
     ranking = choose(results).ranking
     ordinary, aware = (next(c for c in ranking if c.config.label == label) for label in ("ordinary", "aware"))
-    gain = differences(results, aware, ordinary, "test", ["uacc"])["uacc"].difference
+    gain = differences(aware, ordinary, "test", ["uacc"])["uacc"].difference
     return [
         {"data": preset.removeprefix("ua-"), "training": results.name(chosen.config).removeprefix("aware ")}
-        | {"threshold": f"{results.thresholds[chosen.position]:g}{' (falls short)' * (chosen.shortfall > 0)}"}
-        | {METRICS[m].title: e.mean for m, e in estimates(results, chosen, "test", metrics=SHOWN).items()}
+        | {"threshold": f"{chosen.threshold:g}{' (falls short)' * (chosen.shortfall > 0)}"}
+        | {METRICS[m].title: e.mean for m, e in estimates(chosen, "test", metrics=SHOWN).items()}
         | {"gain in UAcc": gain if chosen is aware else None}
         for chosen in (ordinary, aware)
     ]
 
 
 def _setup(results: Results, label: str) -> Setup:
-    return Setup(results.find(label), 0)
+    return Setup(results.of(results.find(label)), 0)
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ def measure(scratch: Path, stock_loop: Path | None) -> list[Table]:
                 seconds, accuracies = seconds_per_seed(pool, ordinary, SEEDS_OF_A_LOOP, problem, EMC)
             found.setdefault("ordinary loop", []).append((100 * seconds, float(np.mean(accuracies))))
         run = timed_run(keys, scratch / str(turn))
-        accuracy = run.results.values(run.results.configurations[0], "accuracy", "test").mean()
+        accuracy = run.results.evaluations()[0].values("accuracy", "test").mean()
         found.setdefault("uqsweep run", []).append((run.seconds, accuracy))
     with contextlib.chdir(scratch), contextlib.redirect_stdout(sys.stderr):
         found["Tune, Optuna and MLflow as usual"] = [stock_recipe.seconds_for_100_seeds(dataset, EMC, scratch)]

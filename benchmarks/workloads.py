@@ -3,8 +3,8 @@
 from sklearn.datasets import make_classification
 
 from uqtrain.data.dataset import Dataset
-from uqtrain.data.problem import Fold, Problem
 from uqtrain.data.splits import Splitter
+from uqtrain.problem import Fold, Problem
 
 __all__ = ["problem_of", "xray_like"]
 

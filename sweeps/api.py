@@ -99,7 +99,7 @@ class StoredSweep:
         """The choice and its evidence, as `best --json` prints it. `max_risk` is for the model of `seed`."""
         choice, certificate = self._choice(by, require), None
         if max_risk is not None:
-            certificate = certify(self._results, choice.winner.config, max_risk, confidence=confidence, seed=seed)
+            certificate = certify(choice.winner.evaluation, max_risk, confidence=confidence, seed=seed)
         return verdict(self._results, choice, certificate)
 
     def leaderboard(self, *, by: Names = None, require: Names = None) -> pd.DataFrame:
@@ -108,32 +108,32 @@ class StoredSweep:
 
     def results(self) -> pd.DataFrame:
         """Every metric, in a row for each configuration, seed, split, task and threshold."""
-        return pd.concat(results_tables(self._results), ignore_index=True)
+        return pd.concat(results_tables(self._results.evaluations()), ignore_index=True)
 
     def predictions(self, config: str | None = None, *, seed: int = 0) -> pd.DataFrame:
         """One seed's validation and test rows."""
-        return predictions_table(self._results, self._candidate(config).config, seed)
+        return predictions_table(self._candidate(config).evaluation, seed)
 
     def breakdown(self, column: str | None = None, *, config: str | None = None) -> pd.DataFrame:
         """Test figures by true class, within each value of a column of the table or labels file."""
-        return case_tables.breakdown(self._results, self._candidate(config), column).frame()
+        return case_tables.breakdown(self._candidate(config), column).frame()
 
     def compare(self, first: str, second: str, *, by: Names = None) -> dict[str, Any]:
         """The first minus the second over paired seeds, each at its own threshold, by split and metric."""
-        results, pair = self._results, (self._candidate(first), self._candidate(second))
+        pair = (self._candidate(first), self._candidate(second))
         metrics = [metric_name(name) for name in _listed(by) or COMPARED]
         found: dict[str, Any] = {
             key: {
                 "config_id": c.config.id,
-                "name": results.name(c.config),
-                "threshold": results.spec.thresholds[c.position],
+                "name": c.evaluation.name,
+                "threshold": c.threshold,
             }
             for key, c in zip(("first", "second"), pair, strict=True)
         }
         found["intervals"] = {}
         for split in ("validation", "test"):
-            found[split] = {name: asdict(d) for name, d in differences(results, *pair, split, metrics).items()}
-            found["intervals"][split] = interval_method(results, split)
+            found[split] = {name: asdict(d) for name, d in differences(*pair, split, metrics).items()}
+            found["intervals"][split] = interval_method(self._results.manifest, split)
         return found
 
     def report(self, *, by: Names = None, require: Names = None, columns: Names = None, pdf: bool = False) -> Path:
@@ -161,7 +161,6 @@ class StoredSweep:
         chosen = self._candidate(config, by, require)
         plugins.look_in(self._results.manifest.modules_folder)
         return export(
-            self._results,
             chosen,
             self._criteria(by, require),
             Path(out),
@@ -187,7 +186,7 @@ class StoredSweep:
     def _candidate(self, config: str | None, by: Names = None, require: Names = None) -> Candidate:
         if config is None:
             return self._choice(by, require).winner
-        return assess(self._results, self._results.find(config), self._criteria(by, require))
+        return assess(self._results.of(self._results.find(config)), self._criteria(by, require))
 
 
 def _listed(names: Names) -> Sequence[str] | None:

@@ -11,9 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.store.records import Progress
-
-__all__ = ["Display", "describe_progress", "duration", "plain_console"]
+__all__ = ["Display", "duration", "plain_console"]
 
 _SECONDS_BETWEEN_LINES = 15  # Where the line cannot be redrawn, as in a log.
 
@@ -34,11 +32,6 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def describe_progress(progress: Progress) -> str:
-    left = "" if progress.seconds_left is None else f", about {duration(progress.seconds_left)} left"
-    return f"{progress.fraction:.0%} done, {progress.settled} of {progress.trials} configurations{left}"
 
 
 class Display:
@@ -76,6 +69,3 @@ class Display:
 
     def counted(self, text: str, done: int, total: int) -> None:
         self.step(f"{text}: {done:,} of {total:,}", done / max(total, 1))
-
-    def progress(self, progress: Progress) -> None:
-        self.step(describe_progress(progress), progress.fraction, progress.best and f"Best so far: {progress.best}")

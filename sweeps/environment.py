@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-import sweeps
 import uqtrain
 
 __all__ = ["NO_TELEMETRY", "environment", "feature_cache", "overriding", "own_packages"]
@@ -51,7 +50,7 @@ def overriding(owner: object, **attributes: object) -> Iterator[None]:
 
 def own_packages() -> list[str]:
     """The folders of uqsweep's code, which is sent to a cluster's nodes."""
-    return [package.__path__[0] for package in (uqtrain, sweeps)]
+    return [uqtrain.__path__[0], str(Path(__file__).parent)]
 
 
 def feature_cache() -> Path:

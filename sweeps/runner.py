@@ -5,11 +5,13 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from sweeps.definition.description import describe_data
 from sweeps.definition.inputs import Inputs, read_dataset
+from sweeps.definition.needs import Needs, machine_memory
 from sweeps.definition.sweep_file import Sweep
 from sweeps.display import Display
 from sweeps.errors import UnfinishedError
@@ -17,13 +19,15 @@ from sweeps.evaluation.results import Results
 from sweeps.scheduling.preparation import fit_folds, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
-from sweeps.search.progress import ProgressMeter
+from sweeps.search.progress import ProgressMeter, describe_progress
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
+from sweeps.store.state import SweepState
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.follower import Follower
 from uqtrain import plugins
 from uqtrain.data.dataset import Dataset
+from uqtrain.files import folder_name
 
 __all__ = ["require_finished", "run_sweep"]
 
@@ -36,7 +40,7 @@ def run_sweep(
     sweep: Sweep, runs: Path, display: Display, *, address: str | None = None, dataset: Dataset | None = None
 ) -> Results:
     """Run, resume or extend. `dataset` stands in for the one that the sweep's `data` keys would name."""
-    spec, folder = sweep.spec, SweepFolder(runs / sweep.spec.name)
+    spec, folder = sweep.spec, SweepFolder(runs / folder_name(sweep.spec.name))
     deadline = time.monotonic() + (spec.search.time_budget or math.inf)
     tracking = TrackingAddress.choose(runs, spec.tracking.uri)
     folder.require_usable()
@@ -48,9 +52,11 @@ def run_sweep(
             )
             display.step("Reading the data")
             inputs = Inputs(spec, dataset or read_dataset(spec, partial(read_images, session)))
+            trial_memory = spec.resources.memory or (machine_memory() if session.is_local else None)
+            warnings = Needs.of(sweep, inputs).require(folder.path, trial_memory)
             stack.enter_context(folder.locked())
             open_for_run(folder, sweep, inputs)
-            for note in [describe_data(inputs), *inputs.notes]:
+            for note in [describe_data(inputs), *inputs.notes, *warnings]:
                 display.note(note)
             follower = stack.enter_context(Follower(folder, tracking))
             results = _train(sweep, inputs, folder, session, follower)
@@ -67,7 +73,7 @@ def run_sweep(
     return results
 
 
-def require_finished(results: Results) -> None:
+def require_finished(results: SweepState) -> None:
     """A configuration that diverged is a result, and so is a time budget that let any finish."""
     states = [results.state(config) for config in results.configurations]
     if crashed := [config for config in results.wanted() if config.stopped == "crashed"]:
@@ -94,7 +100,7 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
     for seed, fold in fit_folds(session, inputs, folder):
         folds[seed] = fold
         display.counted("Splitting and preprocessing", len(folds), sweep.spec.seeds)
-    problem = inputs.problem(folds)
+    problem = replace(inputs.problem(folds), engine_version=results.manifest.engine_version)
     planner = Planner(results, sweep.space, problem)
     if planner.finished:
         return results
@@ -110,7 +116,9 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
         if time.monotonic() - last_reading > _SECONDS_BETWEEN_READINGS:
             last_reading, progress = time.monotonic(), meter.read()
             folder.write_progress(progress)
-            display.progress(progress)
+            display.step(
+                describe_progress(progress), progress.fraction, progress.best and f"Best so far: {progress.best}"
+            )
             follower.catch_up(progress.settled)
 
     on_block()

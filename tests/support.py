@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -26,12 +27,13 @@ from sweeps.search.planner import Planner
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
 from sweeps.store.records import Provenance
-from uqtrain.data.problem import Fold, Problem
 from uqtrain.data.splits import Splitter
-from uqtrain.engine.block import train_block
+from uqtrain.files import folder_name
+from uqtrain.fitting import train_block
 from uqtrain.images import load_images
-from uqtrain.outcome import DivergedError
-from uqtrain.settings import Settings
+from uqtrain.learner import DivergedError
+from uqtrain.learners import settings_of
+from uqtrain.problem import Fold, Problem
 
 ROOT = Path(__file__).parents[1]
 UQSWEEP = [sys.executable, "-m", "sweeps"]
@@ -49,14 +51,16 @@ def problem_of(dataset, seeds, pca=None, **options):
 def open_here(keys, runs, dataset=None):
     """A sweep's folder with its folds, ready to be trained."""
     sweep = load_sweep(keys, from_arrays=dataset is not None)
-    spec, folder = sweep.spec, SweepFolder(runs / sweep.spec.name)
+    spec, folder = sweep.spec, SweepFolder(runs / folder_name(sweep.spec.name))
     inputs = Inputs(spec, dataset or read_dataset(spec, lambda source: load_images(source, cache=feature_cache())))
     open_for_run(folder, sweep, inputs)
     folds = {}
     for seed in range(spec.seeds):
         folds[seed] = Fold.fit(inputs.dataset.features, inputs.splitter.roles(seed), spec.data.pca)
         folder.write_fold(seed, folds[seed])
-    return Planner(Results(folder), sweep.space, problem := inputs.problem(folds)), problem
+    results = Results(folder)
+    problem = replace(inputs.problem(folds), engine_version=results.manifest.engine_version)
+    return Planner(results, sweep.space, problem), problem
 
 
 def run_here(keys, runs, dataset=None, *, workers=1, most_blocks=None, train=train_block):
@@ -65,7 +69,7 @@ def run_here(keys, runs, dataset=None, *, workers=1, most_blocks=None, train=tra
     blocks = 0
     while blocks != most_blocks and (block := planner.next_block(workers)):
         try:
-            planner.finish(block, Trained(train(problem, Settings(**block.params), block.seeds), HERE))
+            planner.finish(block, Trained(train(problem, settings_of(block.params), block.seeds), HERE))
         except DivergedError as error:
             planner.finish(block, Failure("diverged", str(error)))
         blocks += 1

@@ -1,9 +1,9 @@
 """The error for input that the user can correct, and help in wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-__all__ = ["InputError", "suggest"]
+__all__ = ["InputError", "a_few", "one_per_line", "suggest"]
 
 _MOST_LISTED = 12
 
@@ -23,3 +23,11 @@ def suggest(name: object, valid: Iterable[object]) -> str:
         return f"Did you mean {names[nearest[0]]!r}?"
     listed = ", ".join(list(names.values())[:_MOST_LISTED])
     return f"Choose from: {listed}{', ...' if len(names) > _MOST_LISTED else '.'}"
+
+
+def a_few(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def one_per_line(names: Iterable[str]) -> str:
+    return "".join(f"\n  {name}" for name in names)

@@ -7,12 +7,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-__all__ = ["file_digest", "replacing", "write_atomically"]
+__all__ = ["file_digest", "folder_name", "replacing", "shortened", "write_atomically"]
+
+_LONGEST_NAME = 255  # Bytes.
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def shortened(name: str, most_bytes: int) -> str:
+    """The start of a name. File systems count bytes, of which a letter may take four.
+
+    >>> shortened("肺炎の判定", 7)
+    '肺炎'
+    """
+    return os.fsencode(name)[:most_bytes].decode(errors="ignore")
+
+
+def folder_name(name: str) -> str:
+    """The name itself, unless it is too long for a file system. Then its start, and a digest of the whole."""
+    if len(os.fsencode(name)) <= _LONGEST_NAME:
+        return name
+    return f"{shortened(name, _LONGEST_NAME - 9)}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 @contextmanager
@@ -22,7 +40,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield path
         return
     path = path.resolve()
-    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    partial = path.with_name(f".{shortened(path.name, 100)}.{secrets.token_hex(4)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial

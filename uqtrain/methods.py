@@ -1,4 +1,4 @@
-"""The uncertainty methods, each defined by its kind of layer and the settings that it heeds."""
+"""The uncertainty methods, each defined by its kind of layer and the settings that it uses."""
 
 import inspect
 from collections.abc import Callable, Collection
@@ -20,7 +20,7 @@ class Method:
     """A way to train networks and to draw predictions from them.
 
     Attributes:
-        settings: Which of `METHOD_SETTINGS` it heeds. With `members` it is an ensemble; with both
+        settings: Which of `METHOD_SETTINGS` it uses. With `members` it is an ensemble; with both
             `dropout` and `passes`, dropout stays on for prediction.
         layer: A subclass of `uqtrain.Dense`, or its import path.
         module: Instead of stacked layers, a callable `(features, classes)` that returns an ordinary
@@ -33,7 +33,7 @@ class Method:
 
     def __post_init__(self) -> None:
         for name in set(self.settings) - METHOD_SETTINGS:
-            raise InputError(f"A method cannot heed {name!r}. {suggest(name, sorted(METHOD_SETTINGS))}")
+            raise InputError(f"A method cannot use {name!r}. {suggest(name, sorted(METHOD_SETTINGS))}")
         if self.module is None:
             object.__setattr__(self, "settings", {"hidden", *self.settings})
 

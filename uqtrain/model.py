@@ -1,4 +1,4 @@
-"""An exported model: one seed's networks, with all that it takes to apply them to new cases."""
+"""An exported model: one seed's fit, with all that it takes to apply them to new cases."""
 
 import json
 import warnings
@@ -8,19 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from uqtrain.data.new_rows import NewRows, encode_new_rows
 from uqtrain.data.preprocessing import Preprocessor
-from uqtrain.engine.network import SampledNetworks
-from uqtrain.engine.predictor import Predictor
-from uqtrain.engine.streams import Streams
-from uqtrain.engine.unstacked import UnstackedNetworks, global_seed
 from uqtrain.errors import InputError
 from uqtrain.files import write_atomically
-from uqtrain.metrics import EntropyUnit, predictive_entropy
+from uqtrain.learner import Fitted
+from uqtrain.learners import get_learner, settings_of
+from uqtrain.learners.networks import Networks
+from uqtrain.new_rows import NewRows, read_new_rows
+from uqtrain.rules import Rule
+from uqtrain.scores import ENTROPIES, EntropyUnit
 from uqtrain.settings import Settings
 
 __all__ = ["Model"]
@@ -31,7 +30,8 @@ DESCRIPTION, PREPROCESSING, WEIGHTS = "model.json", "preprocessing.safetensors",
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """
+    """A classifier that says when it is uncertain. `export` makes one, and `load` opens it.
+
     Attributes:
         threshold: A row whose entropy, in the unit `entropy`, is at least this is uncertain.
         params: The configuration's settings.
@@ -47,7 +47,11 @@ class Model:
     encoding: dict[str, Any]
     origin: dict[str, Any]
     preprocessor: Preprocessor
-    predictor: Predictor
+    predictor: Fitted
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(ENTROPIES[self.entropy], self.threshold)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -60,16 +64,16 @@ class Model:
             if (version := keys.pop("format")) > FORMAT_VERSION:
                 raise InputError(f"{folder} has format {version}; this uqsweep reads {FORMAT_VERSION}. Upgrade.")
             preprocessor = Preprocessor(**load_file(folder / PREPROCESSING))
-            tensors = {name: torch.from_numpy(array) for name, array in load_file(folder / WEIGHTS).items()}
-            return cls(**keys, preprocessor=preprocessor, predictor=_predictor(keys, preprocessor, tensors))
+            fitted = _load_fitted(keys, preprocessor, load_file(folder / WEIGHTS))
+            return cls(**keys, preprocessor=preprocessor, predictor=fitted)
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise InputError(f"The model in {folder} is damaged: {error}") from error
 
     def save(self, folder: Path) -> None:
-        tensors = self.predictor.networks.tensors | {"temperature": self.predictor.temperature}
-        write_atomically(folder / WEIGHTS, save({name: t.cpu().numpy() for name, t in tensors.items()}))
+        arrays = {name: np.asarray(array, order="C") for name, array in self.predictor.arrays().items()}
+        write_atomically(folder / WEIGHTS, save(arrays))
         write_atomically(folder / PREPROCESSING, save(self.preprocessor.arrays()))
         keys = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in {"preprocessor", "predictor"}}
         write_atomically(folder / DESCRIPTION, json.dumps({"format": FORMAT_VERSION, **keys}, indent=2).encode())
@@ -82,34 +86,28 @@ class Model:
                 file, a folder, a list of files, or a table with a `path` column.
             weights: The backbone's file, if the sweep named one.
         """
-        ids, features, notes = encode_new_rows(rows, self.encoding, len(self.preprocessor.mean), weights)
+        cases, notes = read_new_rows(rows, self.encoding, self.preprocessor, weights)
         for note in notes:
             warnings.warn(note, stacklevel=2)
-        scores = self.predictor.predict(self.preprocessor.transform(features))[0].astype(np.float64)
-        probabilities = scores / scores.sum(1, keepdims=True)
-        entropy = predictive_entropy(probabilities, self.entropy)
+        outputs = self.predictor.predict(cases.inputs)
+        decision = self.rule(outputs)
         return pd.DataFrame(
             {
-                "id": ids,
-                "prediction": np.array(self.classes)[probabilities.argmax(1)],
-                **{f"p_{name}": column for name, column in zip(self.classes, probabilities.T, strict=True)},
-                "entropy": entropy,
-                "uncertain": ~(entropy < self.threshold),  # So that NaN is not certain.
+                "id": cases.ids,
+                "prediction": np.array(self.classes)[decision.prediction],
+                **{f"p_{name}": column for name, column in zip(self.classes, outputs.probabilities.T, strict=True)},
+                "entropy": decision.score,
+                "uncertain": decision.uncertain,
             }
         )
 
 
-def _predictor(keys: dict[str, Any], preprocessor: Preprocessor, tensors: dict[str, torch.Tensor]) -> Predictor:
-    temperature = tensors.pop("temperature")
-    if "0.weight" in tensors:
-        return Predictor(SampledNetworks(tensors), temperature)
-    settings, tasks = Settings(**keys["params"]), len(temperature)
-    inputs = preprocessor.transform(preprocessor.mean[None]).shape[1]
-    streams = Streams([keys["seed"]], tasks * settings.heeded("members"))
-    with global_seed(keys["seed"], streams.device):
-        networks = UnstackedNetworks(inputs, 2 if tasks > 1 else len(keys["classes"]), settings, streams)
-    networks.load_state_dict(tensors)
-    return Predictor(networks.sample(0), temperature)
+def _load_fitted(keys: dict[str, Any], preprocessor: Preprocessor, arrays: dict[str, np.ndarray]) -> Fitted:
+    params, inputs = keys["params"], preprocessor.transform(preprocessor.mean[None]).shape[1]
+    shape = {"inputs": inputs, "classes": len(keys["classes"]), "seed": keys["seed"]}
+    if {"temperature", "0.weight"} <= arrays.keys():  # Stacked networks open without the code that trained them.
+        return Networks().load(arrays, Settings(**params), **shape)
+    return get_learner(params["method"]).load(arrays, settings_of(params), **shape)
 
 
 class _Pyfunc:

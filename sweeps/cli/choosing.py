@@ -89,7 +89,7 @@ def results(folder: Folder, csv: Csv) -> None:
     from sweeps.evaluation.tables import results_tables
     from sweeps.report.spreadsheets import write_csv
 
-    rows = write_csv(results_tables(Results.open(folder)), csv)
+    rows = write_csv(results_tables(Results.open(folder).evaluations()), csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
 
 

@@ -56,7 +56,7 @@ def _run_attached(sweep: "Sweep", runs: Path, address: str | None) -> None:
     from sweeps.api import StoredSweep
     from sweeps.cli.printing import print_verdict
 
-    if any(results.seeds(config) and not config.failed for config in results.configurations):
+    if results.trained():
         print_verdict(StoredSweep(results).best(), with_figures=False)
         folder, elsewhere = results.folder.shown, "" if runs == RUNS else f" --runs {shlex.quote(str(runs))}"
         print(f"\nNext:\n  uqsweep report {folder}\n  uqsweep ui{elsewhere}\n  uqsweep export {folder} --out model")
@@ -66,16 +66,18 @@ def _run_attached(sweep: "Sweep", runs: Path, address: str | None) -> None:
 def status(folder: Folder, as_json: Json = False) -> None:
     """Show how far a sweep has come, while it runs or afterwards."""
     from sweeps.cli.printing import print_json
-    from sweeps.display import describe_progress
     from sweeps.evaluation.results import Results
-    from sweeps.search.progress import ProgressMeter
+    from sweeps.search.progress import ProgressMeter, describe_progress
     from sweeps.store.folder import SweepFolder
 
     results = Results(SweepFolder(folder))
     running = results.folder.is_running()
     progress = (running and results.folder.read_progress()) or ProgressMeter(results).read()
     states = Counter(results.state(config) for config in results.configurations)
-    state = "running" if running else "finished" if progress.settled == progress.trials else "stopped"
+    has_crashed = any(config.stopped == "crashed" for config in results.wanted())  # The next run tries those again.
+    state = (
+        "running" if running else "finished" if progress.settled == progress.trials and not has_crashed else "stopped"
+    )
     seeds = sum(len(results.stored_seeds(config)) for config in results.configurations)
     if as_json:
         counts = {

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sweeps.cli.options import Changes, Data, SweepName
+from sweeps.cli.options import RUNS, Changes, Data, Runs, SweepName
 from uqtrain.errors import InputError
 
 __all__ = ["check", "init", "presets", "schema"]
@@ -37,11 +37,14 @@ def check(
     contact_sheet: Annotated[
         Path | None, Option(metavar="FILE.png", help="Write a sample of the images as the network sees them.")
     ] = None,
+    runs: Runs = RUNS,
 ) -> None:
     """Validate a sweep, and show what was read and what is planned. Nothing is trained."""
     from sweeps.definition import description
     from sweeps.definition.inputs import Inputs, image_source, read_dataset
+    from sweeps.definition.needs import Needs, machine_memory
     from sweeps.definition.sweep_file import load_sweep
+    from uqtrain.files import folder_name
 
     definition = load_sweep(sweep, data=data, changes=changes or ())
     spec, has_images = definition.spec, definition.spec.data.images is not None
@@ -54,13 +57,17 @@ def check(
         print(f"Wrote {contact_sheet}.")
     inputs = Inputs(spec, read_dataset(spec, lambda source: description.outline_of_images(source, spec)))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    needs = Needs.of(definition, inputs)
     print(
         description.describe_data(inputs, with_features=not has_images),
         *description.describe_columns(inputs.dataset),
         *(f"Note: {note}" for note in inputs.notes),
         *description.describe_plan(definition, inputs, cores),
+        needs,
         sep="\n",
     )
+    for note in needs.require(runs.absolute() / folder_name(spec.name), spec.resources.memory or machine_memory()):
+        print(f"Note: {note}")
 
 
 def presets(name: Annotated[str | None, Argument(help="The preset to print.")] = None) -> None:

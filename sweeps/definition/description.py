@@ -9,18 +9,14 @@ from sweeps.definition.inputs import Inputs
 from sweeps.definition.spec import SweepSpec
 from sweeps.definition.sweep_file import Sweep
 from sweeps.display import duration
-from uqtrain.cost import seconds_per_seed
 from uqtrain.data.dataset import Dataset
-from uqtrain.data.preprocessing import Preprocessor
-from uqtrain.data.problem import Fold
-from uqtrain.settings import Settings
+from uqtrain.learners import get_learner, settings_of
 
 if TYPE_CHECKING:
     from uqtrain.images import ImageSource
 
 __all__ = ["describe_columns", "describe_data", "describe_plan", "outline_of_images"]
 
-_SAMPLED_CONFIGURATIONS = 200
 _START_UP_SECONDS = 15
 _TYPICAL_FEATURES = 1024
 
@@ -70,14 +66,10 @@ def describe_columns(dataset: Dataset) -> list[str]:
 
 def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
     spec, sizes = sweep.spec, inputs.role_sizes
-    blank = np.zeros((inputs.dataset.features.shape[1], spec.data.pca or 1))  # Only its shape is priced.
-    preprocessor = Preprocessor(blank[:, 0], blank[:, 0], blank if spec.data.pca else None)
-    problem = inputs.problem({0: Fold(inputs.splitter.roles(0), preprocessor)})
-    exact = sweep.trials >= sweep.space.size or spec.search.sampler == "grid"
-    sampled = sweep.space.grid() if exact else sweep.space.sample(_SAMPLED_CONFIGURATIONS)
-    trials, settings = len(sampled) if exact else sweep.trials, [Settings(**params) for params in sampled]
-    networks = trials * spec.seeds * problem.tasks * np.mean([s.heeded("members") for s in settings])
-    seconds = trials * spec.seeds * np.mean([seconds_per_seed(problem, s) for s in settings])
+    problem, trials, exact = inputs.outline(), sweep.trials, sweep.is_exhaustive
+    fits = [(get_learner(params["method"]), settings_of(params)) for params in sweep.typical_params]
+    networks = trials * spec.seeds * np.mean([learner.models_per_seed(problem, each) for learner, each in fits])
+    seconds = trials * spec.seeds * np.mean([learner.seconds(problem, each) for learner, each in fits])
     parts = Counter({"training": sizes["train"] + sizes["temperature"]})
     parts.update({name: sizes[name] for name in ("validation", "test", "calibration")})
     test = "redrawn for each seed" if spec.split.test_per_seed else "the same for all seeds"

@@ -1,6 +1,7 @@
 """The values that one setting may take in a sweep: a few choices, or a range."""
 
 import math
+from dataclasses import Field as DataclassField
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -11,12 +12,14 @@ from sweeps.definition.messages import explain
 from sweeps.definition.spec import Range
 from uqtrain import plugins
 from uqtrain.errors import InputError, suggest
-from uqtrain.methods import get_method
-from uqtrain.settings import UA_TERMS, Settings
+from uqtrain.learners import LEARNERS, get_learner
+from uqtrain.settings import UA_TERMS
 
 __all__ = ["SETTINGS", "Choices", "Dimension", "Span", "parse_dimension", "value_type"]
 
-SETTINGS = {setting.name: setting for setting in fields(Settings)}
+Setting = DataclassField[Any]  # A field of a learner's settings.
+
+SETTINGS: dict[str, Setting] = {each.name: each for learner in LEARNERS.values() for each in fields(learner.settings)}
 
 _Count = Annotated[int, Field(ge=1)]
 _SPECIAL_TYPES: dict[str, Any] = {
@@ -74,48 +77,48 @@ class Span:
 Dimension = Choices | Span
 
 
-def parse_dimension(name: str, written: Any, key: str) -> Dimension:
+def parse_dimension(setting: Setting, written: Any, key: str) -> Dimension:
     """A value is fixed, a list is a choice, and a map is a range. `key` is for messages."""
-    if name not in SETTINGS:
-        raise InputError(f"{key}: there is no such setting. {suggest(name, [*SETTINGS, 'label'])}")
     try:
         if isinstance(written, dict):
-            return _span(name, Range.model_validate(written))
+            return _span(setting, Range.model_validate(written))
         is_list = isinstance(written, list | tuple)
-        one_architecture = name == "hidden" and is_list and not any(isinstance(v, list | tuple) for v in written)
+        one_architecture = (
+            setting.name == "hidden" and is_list and not any(isinstance(v, list | tuple) for v in written)
+        )
         options = written if is_list and not one_architecture else [written]
         if not options:
             raise InputError("the list of choices is empty.")
-        return Choices(tuple(dict.fromkeys(_checked(name, option) for option in options)))
+        return Choices(tuple(dict.fromkeys(_checked(setting, option) for option in options)))
     except ValidationError as error:
         raise explain(error, Range, key) from None
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
 
 
-def value_type(name: str) -> Any:
+def value_type(setting: Setting) -> Any:
     """One value of a setting, as a type that pydantic can check."""
-    setting = SETTINGS[name]
     finite: dict[str, Any] = {"allow_inf_nan": False} if setting.type is float else {}
-    return Annotated[_SPECIAL_TYPES.get(name, setting.type), Field(**setting.metadata, **finite)]
+    return Annotated[_SPECIAL_TYPES.get(setting.name, setting.type), Field(**setting.metadata, **finite)]
 
 
 @cache
-def _adapter(name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(value_type(name))
+def _adapter(setting: Setting) -> TypeAdapter[Any]:
+    return TypeAdapter(value_type(setting))
 
 
-def _checked(name: str, value: Any) -> Any:
+def _checked(setting: Setting, value: Any) -> Any:
+    name = setting.name
     if isinstance(value, bool):
         raise InputError(f"{str(value).lower()} is not a value of this setting.")
     try:
-        value = _adapter(name).validate_python(value)
+        value = _adapter(setting).validate_python(value)
     except ValidationError:
         if name == "batch_size":
             raise InputError(f"it must be a whole number from 1, or 'full', not {value!r}.") from None
         raise
     if name == "method":
-        get_method(value)
+        get_learner(value)
     elif name == "ua_term" and value not in UA_TERMS:
         if not plugins.is_import_path(value):
             raise InputError(f"There is no term {value!r}. {suggest(value, UA_TERMS)}")
@@ -124,11 +127,11 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def _span(name: str, span: Range) -> Dimension:
-    whole = name == "batch_size" or SETTINGS[name].type is int
-    if not whole and SETTINGS[name].type is not float:
+def _span(setting: Setting, span: Range) -> Dimension:
+    whole = setting.name == "batch_size" or setting.type is int
+    if not whole and setting.type is not float:
         raise InputError("only numbers can have a range. Give a list of choices.")
-    low, _ = _checked(name, span.low), _checked(name, span.high)
+    low, _ = _checked(setting, span.low), _checked(setting, span.high)
     if whole and (span.step or 1) % 1:
         raise InputError(f"the step must be a whole number, not {span.step:g}.")
     return Choices((low,)) if span.low == span.high else Span(span, whole)

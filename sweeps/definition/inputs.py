@@ -12,11 +12,14 @@ from sweeps.definition.spec import Data, SweepSpec
 from uqtrain.data.builtin import load_builtin
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.npz import read_npz
-from uqtrain.data.problem import Fold, Problem
+from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.data.spelling import find_column
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.data.table import TableSource, read_table
 from uqtrain.errors import InputError, suggest
+from uqtrain.problem import Fold, Problem
+from uqtrain.scores import ENTROPIES
+from uqtrain.targets import TARGETS, Target
 
 if TYPE_CHECKING:
     from uqtrain.images import ImageSource
@@ -85,9 +88,16 @@ class Inputs:
     def positive(self) -> int:
         return positive_class(self.dataset.classes, self.spec.data.positive, "data.positive")
 
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.spec.task](len(self.dataset.classes))
+
     @cached_property
     def splitter(self) -> Splitter:
-        return Splitter(self.dataset, test_rows=self._test_rows(), **self.spec.split.model_dump(exclude={"test_where"}))
+        shares = self.spec.split.model_dump(exclude={"test_where"})
+        return Splitter(
+            self.dataset, test_rows=self._test_rows(), strata=self.target.strata(self.dataset.labels), **shares
+        )
 
     @cached_property
     def role_sizes(self) -> dict[str, float]:
@@ -102,15 +112,21 @@ class Inputs:
         return [*self.dataset.notes, *[note] * bool(unused), *self._notes_on_nats()]
 
     def _notes_on_nats(self) -> list[str]:
-        greatest, highest = np.log(len(self.dataset.classes)), self.spec.thresholds[-1]
+        greatest, highest = ENTROPIES["nats"].greatest(len(self.dataset.classes)), self.spec.thresholds[-1]
         stops_short = len(self.spec.thresholds) > 1 and highest < 0.9 * greatest
         note = f"In nats, entropy runs from 0 to {greatest:.2f} here, but the thresholds end at {highest:g}."
         return [note] * bool(self.spec.entropy == "nats" and (stops_short or highest > greatest))
 
     def problem(self, folds: dict[int, Fold]) -> Problem:
         return Problem.of(
-            self.dataset, self.splitter, folds, task=self.spec.task, oversampling=self.spec.data.oversample
+            self.dataset, self.splitter, folds, target=self.target, oversampling=self.spec.data.oversample
         )
+
+    def outline(self) -> Problem:
+        """Seed 0's problem with blank preprocessing, which is enough to price it."""
+        blank = np.zeros((self.dataset.features.shape[1], self.spec.data.pca or 1))
+        preprocessor = Preprocessor(blank[:, 0], blank[:, 0], blank if self.spec.data.pca else None)
+        return self.problem({0: Fold(self.splitter.roles(0), preprocessor)})
 
     def _test_rows(self) -> np.ndarray | None:
         if not self.spec.split.test_where:

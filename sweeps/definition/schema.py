@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from sweeps.definition.dimensions import SETTINGS, value_type
 from sweeps.definition.spec import Range, SweepSpec
-from uqtrain.methods import METHODS
+from uqtrain.learners import LEARNERS
 from uqtrain.metrics import METRICS
 from uqtrain.settings import UA_TERMS
 
@@ -53,8 +53,8 @@ def json_schema() -> Schema:
 
 def _dimension(name: str) -> Schema:
     setting = SETTINGS[name]
-    known = {"method": METHODS, "ua_term": UA_TERMS}.get(name)
-    value = {"anyOf": [{"enum": list(known)}, _IMPORT_PATH]} if known else TypeAdapter(value_type(name)).json_schema()  # type: ignore[call-overload]
+    known = {"method": list(LEARNERS), "ua_term": list(UA_TERMS)}.get(name)
+    value = {"anyOf": [{"enum": known}, _IMPORT_PATH]} if known else TypeAdapter(value_type(setting)).json_schema()
     ranges = [_RANGE] * (setting.type in {int, float} or name == "batch_size")
     return _one_or_many(value, *ranges) | {
         "description": setting.metadata["description"],

@@ -5,66 +5,86 @@ import json
 import math
 import random
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import product
 from typing import Any
 
-from sweeps.definition.dimensions import SETTINGS, Choices, Dimension, parse_dimension
+from sweeps.definition.dimensions import SETTINGS, Choices, Dimension, Setting, parse_dimension
 from sweeps.definition.spec import MAX_CONFIGURATIONS
 from uqtrain import plugins
-from uqtrain.errors import InputError
-from uqtrain.settings import Settings, applies
+from uqtrain.errors import InputError, suggest
+from uqtrain.learner import Params
+from uqtrain.learners import get_learner, settings_of
 
 __all__ = ["Branch", "Params", "Space", "config_id"]
-
-Params = dict[str, Any]
 
 
 def config_id(params: Params) -> str:
     """It starts with a letter, so that no spreadsheet takes it for a number."""
-    return "c" + hashlib.sha256(json.dumps(params, sort_keys=True).encode()).hexdigest()[:9]
+    return "c" + hashlib.sha256(json.dumps(settings_of(params).identity(), sort_keys=True).encode()).hexdigest()[:9]
 
 
 @dataclass(frozen=True)
 class Branch:
-    """One map of the sweep file's `space`, with a dimension for every setting, in the order of `Settings`."""
+    """One map of the sweep file's `space`.
+
+    Attributes:
+        dimensions: For each of its methods, a dimension for every setting of that learner, in the learner's order.
+    """
 
     label: str | None
-    dimensions: dict[str, Dimension]
+    dimensions: dict[str, dict[str, Dimension]]
+
+    @property
+    def methods(self) -> Dimension:
+        return next(iter(self.dimensions.values()))["method"]
 
     def draw(self, pick: Callable[[str, Dimension], Any]) -> Params:
         """A configuration, asking `pick` only about the settings that turn out to apply."""
-        chosen: Params = {}
-        for name, dimension in self.dimensions.items():
-            if applies(name, chosen):
-                chosen[name] = pick(name, dimension) if dimension.size > 1 else dimension.values[0]
-        return Settings(**chosen).params()
+
+        def value(name: str, dimension: Dimension) -> Any:
+            return pick(name, dimension) if dimension.size > 1 else dimension.values[0]
+
+        chosen: Params = {"method": value("method", self.methods)}
+        kind = get_learner(chosen["method"]).settings
+        for name, dimension in self.dimensions[chosen["method"]].items():
+            if name not in chosen and kind.applies(name, chosen):
+                chosen[name] = value(name, dimension)
+        return kind(**chosen).params()
 
     def points(self) -> Iterator[Params]:
         for conditions, free in self._cases():
             for values in product(*(dimension.values for dimension in free.values())):
-                chosen: Params = conditions | dict(zip(free, values, strict=True))
-                yield Settings(**chosen).params()
+                yield settings_of(conditions | dict(zip(free, values, strict=True))).params()
 
     @cached_property
     def size(self) -> float:
-        if self.dimensions["beta"].size > MAX_CONFIGURATIONS:
-            return self.dimensions["beta"].size
+        for method in self.dimensions:
+            if (cases := math.prod(each.size for each in self._conditions(method).values())) > MAX_CONFIGURATIONS:
+                return cases
         return sum(math.prod(dimension.size for dimension in free.values()) for _, free in self._cases())
 
     def __contains__(self, params: Params) -> bool:
+        """A setting that is newer than the params counts as being at its default."""
+        if (dimensions := self.dimensions.get(params["method"])) is None or not params.keys() <= dimensions.keys():
+            return False
         return all(
-            (tuple(value) if isinstance(value, list) else value) in self.dimensions[name]
-            for name, value in params.items()
+            (tuple(value) if isinstance(value, list) else value) in dimensions[name]
+            for name, value in settings_of(params).params().items()
         )
 
+    def _conditions(self, method: str) -> dict[str, Dimension]:
+        names = get_learner(method).settings.conditions
+        return {name: self.dimensions[method][name] for name in names} | {"method": Choices((method,))}
+
     def _cases(self) -> Iterator[tuple[Params, dict[str, Dimension]]]:
-        """Each value of the two settings that others depend on, with the other dimensions that then apply."""
-        for method, beta in product(self.dimensions["method"].values, self.dimensions["beta"].values):
-            conditions = {"method": method, "beta": beta}
-            free = {n: d for n, d in self.dimensions.items() if n not in conditions and applies(n, conditions)}
-            yield conditions, free
+        """Each value of the settings that others depend on, with the other dimensions that then apply."""
+        for method, dimensions in self.dimensions.items():
+            applies, deciding = get_learner(method).settings.applies, self._conditions(method)
+            for values in product(*(dimension.values for dimension in deciding.values())):
+                chosen = dict(zip(deciding, values, strict=True))
+                yield chosen, {n: d for n, d in dimensions.items() if n not in chosen and applies(n, chosen)}
 
 
 class Space:
@@ -86,7 +106,7 @@ class Space:
     def grid(self) -> list[Params]:
         """Every distinct configuration."""
         if self.size > MAX_CONFIGURATIONS:
-            endless = [n for b in self.branches for n, d in b.dimensions.items() if d.size == math.inf]
+            endless = [name for name, dimension in self._dimensions() if dimension.size == math.inf]
             if self.size == math.inf:
                 raise InputError(f"space.{endless[0]}: a grid needs a list, or a range with a step.")
             raise InputError(
@@ -119,17 +139,30 @@ class Space:
     @property
     def is_table_of_methods(self) -> bool:
         """Whether it only lists methods, each with fixed settings."""
-        return all(branch.size == branch.dimensions["method"].size for branch in self.branches)
+        return all(branch.size == branch.methods.size for branch in self.branches)
 
     @property
     def import_paths(self) -> list[str]:
-        names = (v for b in self.branches for key in ("method", "ua_term") for v in b.dimensions[key].values)
-        return sorted({str(name) for name in names if plugins.is_import_path(name)})
+        values = (value for _, each in self._dimensions() if isinstance(each, Choices) for value in each.values)
+        return sorted({value for value in values if plugins.is_import_path(value)})
+
+    def _dimensions(self) -> Iterator[tuple[str, Dimension]]:
+        return (item for branch in self.branches for each in branch.dimensions.values() for item in each.items())
 
 
 def _branch(entry: dict[str, Any], key: str) -> Branch:
-    given = {name: parse_dimension(name, v, f"{key}.{name}") for name, v in entry.items() if name != "label"}
-    dimensions = {name: given.get(name) or Choices((setting.default,)) for name, setting in SETTINGS.items()}
-    if dimensions["alpha"] == dimensions["beta"] == Choices((0,)):
+    def dimension(setting: Setting) -> Dimension:
+        if setting.name not in entry:
+            return Choices((setting.default,))
+        return parse_dimension(setting, entry[setting.name], f"{key}.{setting.name}")
+
+    kinds = {method: get_learner(method).settings for method in map(str, dimension(SETTINGS["method"]).values)}
+    known = SETTINGS | {setting.name: setting for kind in kinds.values() for setting in fields(kind)}
+    for name in (name for name in entry if name != "label"):
+        if name not in known:
+            raise InputError(f"{key}.{name}: there is no such setting. {suggest(name, [*known, 'label'])}")
+        dimension(known[name])  # Even a setting that these methods ignore must be well formed.
+    dimensions = {method: {each.name: dimension(each) for each in fields(kind)} for method, kind in kinds.items()}
+    if any(each.get("alpha") == each.get("beta") == Choices((0,)) for each in dimensions.values()):
         raise InputError(f"{key}.alpha: with alpha and beta both 0 there is no loss to train on.")
     return Branch(None if entry.get("label") is None else str(entry["label"]), dimensions)

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, Confi
 from sweeps.definition.requirement import Requirement, metric_name
 from uqtrain.data.builtin import BUILTIN, DEFAULT_NOISE
 from uqtrain.data.preprocessing import Oversampling
-from uqtrain.data.problem import Task
 from uqtrain.metrics import EntropyUnit
+from uqtrain.targets import Task
 
 __all__ = ["SOURCE_KEYS", "Data", "Range", "Resources", "Search", "Split", "SweepSpec"]
 

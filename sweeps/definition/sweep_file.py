@@ -12,7 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from sweeps import presets
 from sweeps.definition.messages import explain
-from sweeps.definition.space import Space
+from sweeps.definition.space import Params, Space
 from sweeps.definition.spec import MAX_CONFIGURATIONS, SOURCE_KEYS, SweepSpec
 from uqtrain import plugins
 from uqtrain.errors import InputError, suggest
@@ -20,6 +20,7 @@ from uqtrain.errors import InputError, suggest
 __all__ = ["PATH_KEYS", "Sweep", "load_sweep"]
 
 MAX_FILE_BYTES, MAX_VALUES = 1 << 18, 100_000
+_SAMPLED_CONFIGURATIONS = 200
 PATH_KEYS = ("table", "images", "features", "weights")
 
 
@@ -38,6 +39,15 @@ class Sweep:
             return len(self.space.grid())
         may_overlap = len(self.space.branches) > 1 and self.space.size <= MAX_CONFIGURATIONS
         return int(min(self.spec.search.trials, len(self.space.grid()) if may_overlap else self.space.size))
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return self.trials >= self.space.size or self.spec.search.sampler == "grid"
+
+    @cached_property
+    def typical_params(self) -> list[Params]:
+        """Its configurations if it tries them all, or else a sample of the space, for estimates."""
+        return self.space.grid() if self.is_exhaustive else self.space.sample(_SAMPLED_CONFIGURATIONS)
 
     @property
     def import_paths(self) -> list[str]:

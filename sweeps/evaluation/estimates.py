@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sweeps.evaluation.results import ALL, Results, SplitName
+from sweeps.evaluation.results import ALL, Setup, SplitName
 from sweeps.evaluation.statistics import (
     BootstrapError,
     CorrectedError,
@@ -16,21 +16,12 @@ from sweeps.evaluation.statistics import (
     exact_interval,
     holm,
 )
-from sweeps.store.records import Configuration
-from uqtrain.data.splits import Role
+from sweeps.store.records import Manifest
 from uqtrain.metrics import METRICS
 
-__all__ = ["Difference", "Setup", "differences", "estimates", "interval_method", "paired_error"]
+__all__ = ["Difference", "differences", "estimates", "interval_method", "paired_error"]
 
 FEW_EVENTS = 5
-
-
-@dataclass(frozen=True)
-class Setup:
-    """A configuration at one of the sweep's thresholds, by its position among them."""
-
-    config: Configuration
-    position: int
 
 
 @dataclass(frozen=True)
@@ -50,46 +41,46 @@ class Difference:
     probability_of_improvement: float
 
 
-def interval_method(results: Results, split: SplitName) -> str:
+def interval_method(manifest: Manifest, split: SplitName) -> str:
     """What an interval on this split covers, as a phrase."""
-    if _is_redrawn(results, split):
+    if _is_redrawn(manifest, split):
         return "seeds and rows (Nadeau-Bengio corrected t over redrawn splits)"
     return "seeds and rows (bootstrap over seeds and over the fixed test set's groups)"
 
 
 def estimates(
-    results: Results, setup: Setup, split: SplitName, task: str = ALL, metrics: Sequence[str] = tuple(METRICS)
+    setup: Setup, split: SplitName, task: str = ALL, metrics: Sequence[str] = tuple(METRICS)
 ) -> dict[str, Estimate]:
-    values = {name: results.values(setup.config, name, split, task)[:, setup.position] for name in metrics}
+    manifest = setup.evaluation.sweep.manifest
+    values = {name: setup.values(name, split, task) for name in metrics}
     errors: dict[str, CorrectedError | BootstrapError]
-    if _is_redrawn(results, split):
-        errors = {name: CorrectedError(values[name], _overlap(results, split)) for name in metrics}
+    if _is_redrawn(manifest, split):
+        errors = {name: CorrectedError(values[name], _overlap(manifest, split)) for name in metrics}
     else:
-        resampled = _resampled(results, setup, results.seeds(setup.config), task, metrics)
+        resampled = _resampled(setup, setup.evaluation.seeds, task, metrics)
         errors = {name: BootstrapError(resampled[name]) for name in metrics}
     found = {name: _estimate(values[name], errors[name], METRICS[name].bounds) for name in metrics}
     for name, estimate in found.items():
         if (out_of := METRICS[name].out_of) is not None and estimate.seeds:
-            counts = out_of(results.predictions(setup.config, split, task))
+            counts = out_of(setup.evaluation.predictions(split, task))
             rows = float((counts if counts.ndim == 1 else counts[:, setup.position]).mean())
             few = min(estimate.mean, 1 - estimate.mean) * rows < FEW_EVENTS
             # Resampling shows no doubt about an event that it never meets, such as a missed error.
-            if not estimate.std > 0 if _is_redrawn(results, split) else few:
+            if not estimate.std > 0 if _is_redrawn(manifest, split) else few:
                 low, high = exact_interval(estimate.mean, rows)
                 found[name] = replace(estimate, low=min(low, estimate.low), high=max(high, estimate.high))
     return found
 
 
-def differences(
-    results: Results, first: Setup, second: Setup, split: SplitName, metrics: Sequence[str]
-) -> dict[str, Difference]:
-    pairs = {name: _paired_values(results, first, second, name, split) for name in metrics}
+def differences(first: Setup, second: Setup, split: SplitName, metrics: Sequence[str]) -> dict[str, Difference]:
+    manifest = first.evaluation.sweep.manifest
+    pairs = {name: _paired_values(first, second, name, split) for name in metrics}
     errors: dict[str, CorrectedError | BootstrapError]
-    if _is_redrawn(results, split):
-        errors = {name: CorrectedError(a - b, _overlap(results, split)) for name, (a, b) in pairs.items()}
+    if _is_redrawn(manifest, split):
+        errors = {name: CorrectedError(a - b, _overlap(manifest, split)) for name, (a, b) in pairs.items()}
     else:
-        seeds = min(results.seeds(first.config), results.seeds(second.config))
-        one, other = (_resampled(results, setup, seeds, ALL, metrics) for setup in (first, second))
+        seeds = min(first.evaluation.seeds, second.evaluation.seeds)
+        one, other = (_resampled(setup, seeds, ALL, metrics) for setup in (first, second))
         errors = {name: BootstrapError(one[name] - other[name]) for name in metrics}
     p_values = np.array([errors[name].p_value(float(defined_mean(a - b))) for name, (a, b) in pairs.items()])
     return {
@@ -105,34 +96,37 @@ def differences(
     }
 
 
-def paired_error(results: Results, first: Setup, second: Setup, metric: str) -> tuple[float, CorrectedError]:
+def paired_error(first: Setup, second: Setup, metric: str) -> tuple[float, CorrectedError]:
     """The mean of the first minus the second on validation, and its error."""
-    one, other = _paired_values(results, first, second, metric, "validation")
-    return float(defined_mean(one - other)), CorrectedError(one - other, _overlap(results, "validation"))
+    manifest = first.evaluation.sweep.manifest
+    one, other = _paired_values(first, second, metric, "validation")
+    return float(defined_mean(one - other)), CorrectedError(one - other, _overlap(manifest, "validation"))
 
 
-def _is_redrawn(results: Results, split: SplitName) -> bool:
-    return split == "validation" or results.spec.split.test_per_seed
+def _is_redrawn(manifest: Manifest, split: SplitName) -> bool:
+    return split == "validation" or manifest.spec.split.test_per_seed
 
 
-def _overlap(results: Results, split: SplitName) -> float:
+def _overlap(manifest: Manifest, split: SplitName) -> float:
     """Held-out rows for each training row."""
-    held_out, training = results.role_sizes[Role[split.upper()]], results.role_sizes[: Role.VALIDATION].sum()
-    return float(held_out / training)
+    sizes = manifest.role_sizes
+    return sizes[split] / (sizes["train"] + sizes["temperature"])
 
 
-def _paired_values(
-    results: Results, first: Setup, second: Setup, metric: str, split: SplitName
-) -> tuple[np.ndarray, np.ndarray]:
-    one, other = (results.values(setup.config, metric, split)[:, setup.position] for setup in (first, second))
+def _paired_values(first: Setup, second: Setup, metric: str, split: SplitName) -> tuple[np.ndarray, np.ndarray]:
+    one, other = (setup.values(metric, split) for setup in (first, second))
     return one[: len(other)], other[: len(one)]
 
 
-def _resampled(results: Results, setup: Setup, seeds: int, task: str, metrics: Sequence[str]) -> dict[str, np.ndarray]:
-    whole = results.predictions(setup.config, "test", task)
-    arrays = {name: getattr(whole, name)[:seeds] for name in ("probabilities", "labels", "weights", "aleatoric")}
-    predictions = replace(whole, thresholds=results.thresholds[[setup.position]], **arrays)
-    return bootstrap_errors(predictions, results.groups[results.rows(setup.config, "test")[0]], metrics)
+def _resampled(setup: Setup, seeds: int, task: str, metrics: Sequence[str]) -> dict[str, np.ndarray]:
+    whole = setup.evaluation.predictions("test", task)
+    arrays = {
+        name: getattr(whole, name)[:seeds]
+        for name in ("probabilities", "labels", "weights", "aleatoric")
+        if getattr(whole, name) is not None
+    }
+    predictions = replace(whole, thresholds=setup.evaluation.thresholds[[setup.position]], **arrays)
+    return bootstrap_errors(predictions, setup.evaluation.sweep.groups[setup.evaluation.rows("test")[0]], metrics)
 
 
 def _estimate(values: np.ndarray, error: CorrectedError | BootstrapError, bounds: tuple[float, float]) -> Estimate:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import uqtrain
 from sweeps.environment import NO_TELEMETRY, environment
-from sweeps.evaluation.results import Results
 from sweeps.export.card import model_card
 from sweeps.export.retraining import retrain
 from sweeps.selection.criteria import Candidate, Criteria, unmet
@@ -25,7 +24,6 @@ _NEEDS_FOR_IMAGES = ("pillow", "pydicom", "timm", "torchvision", "torchxrayvisio
 
 
 def export(
-    results: Results,
     chosen: Candidate,
     criteria: Criteria,
     out: Path,
@@ -39,34 +37,33 @@ def export(
     _require_room(out, force)
     if threshold is not None and max_risk is not None:
         raise InputError("--max-risk finds the threshold, so it cannot go with --threshold.")
-    if threshold is not None:
-        results.require_threshold(threshold)
-    fold, outcome, predictor, difference = retrain(results, chosen.config, seed)
+    sweep = chosen.evaluation.sweep
+    threshold = chosen.threshold if threshold is None else chosen.evaluation.at(threshold).threshold
+    fold, outcome, fitted, difference = retrain(chosen.evaluation, seed)
     certificate = None
     if max_risk is not None:
-        certificate = certify(results, chosen.config, max_risk, confidence=confidence, seed=seed, outcome=outcome)
+        certificate = certify(chosen.evaluation, max_risk, confidence=confidence, seed=seed, outcome=outcome)
         if (threshold := certificate.threshold) is None:
             raise InputError(str(certificate))
-    threshold = float(results.thresholds[chosen.position]) if threshold is None else threshold
-    if broken := unmet(results, chosen, criteria, threshold):
-        name, rules = results.name(chosen.config), " and ".join(broken)
+    if broken := unmet(chosen, criteria, threshold):
+        name, rules = chosen.evaluation.name, " and ".join(broken)
         warnings.warn(f"{name} at threshold {threshold:g} does not meet the requirements: {rules}.", stacklevel=2)
     model = Model(
-        classes=results.classes,
+        classes=sweep.classes,
         threshold=threshold,
-        entropy=results.spec.entropy,
+        entropy=sweep.spec.entropy,
         params=chosen.config.params,
         seed=seed,
-        encoding=results.manifest.encoding,
+        encoding=sweep.manifest.encoding,
         origin={
-            "sweep": results.spec.name,
+            "sweep": sweep.spec.name,
             "config_id": chosen.config.id,
             "meets_requirements": not broken,
-            "data_fingerprint": results.manifest.fingerprint,
-            "versions": results.manifest.versions,
+            "data_fingerprint": sweep.manifest.fingerprint,
+            "versions": sweep.manifest.versions,
         },
         preprocessor=fold.preprocessor,
-        predictor=predictor,
+        predictor=fitted,
     )
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +71,7 @@ def export(
         folder = Path(scratch) / "new"
         _write_pyfunc(model, folder)
         model.save(folder)
-        (folder / "README.md").write_text(model_card(results, model, outcome, difference, certificate), "utf-8")
+        (folder / "README.md").write_text(model_card(sweep, model, outcome, difference, certificate), "utf-8")
         shutil.copytree(folder, out, dirs_exist_ok=True) if out.exists() else folder.rename(out)
     return model
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweeps.evaluation.estimates import Setup
-from sweeps.evaluation.results import ALL, Results, SplitName
+from sweeps.evaluation.results import ALL, Setup, SplitName
 from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.formats import Amount, Table
 from uqtrain.data.spelling import find_column
@@ -22,32 +21,30 @@ _COUNTERPARTS = {"accuracy": "uacc", "auroc": "uauroc", "precision": "upre", "se
 _MOST_WRONG_ROWS = 16
 
 
-def per_class(results: Results, setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Table:
+def per_class(setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Table:
     rows = [
-        {"configuration": results.name(setup.config), "class": task}
-        | {METRICS[name].title: mean_on_test(results, setup, name, task) for name in metrics}
+        {"configuration": setup.evaluation.name, "class": view}
+        | {METRICS[name].title: mean_on_test(setup, name, view) for name in metrics}
         for setup in setups
-        for task in results.tasks
-        if task != ALL
+        for view in setup.evaluation.views
+        if view != ALL
     ]
     return Table(title, "Each class against the rest, by its own score and binary entropy. Test means.", rows)
 
 
-def percentage_uncertainty(results: Results, setups: Sequence[Setup]) -> Table:
+def percentage_uncertainty(setups: Sequence[Setup]) -> Table:
     """Whata et al.'s measure, which needs an ordinary network among the `setups` to compare with."""
     plain = [s for s in setups if s.config.params["method"] == "plain" and not s.config.params["beta"]]
 
-    def gap(setup: Setup, task: str, ordinary: str, uncertain: str) -> float:
-        return Amount(
-            100 * abs(mean_on_test(results, plain[0], ordinary, task) - mean_on_test(results, setup, uncertain, task))
-        )
+    def gap(setup: Setup, view: str, ordinary: str, uncertain: str) -> float:
+        return Amount(100 * abs(mean_on_test(plain[0], ordinary, view) - mean_on_test(setup, uncertain, view)))
 
     rows = [
-        {"configuration": results.name(setup.config), "class": task}
-        | {METRICS[uncertain].title: gap(setup, task, o, uncertain) for o, uncertain in _COUNTERPARTS.items()}
+        {"configuration": setup.evaluation.name, "class": view}
+        | {METRICS[uncertain].title: gap(setup, view, o, uncertain) for o, uncertain in _COUNTERPARTS.items()}
         for setup in setups
-        for task in results.tasks
-        if plain and setup is not plain[0] and task != ALL
+        for view in setup.evaluation.views
+        if plain and setup is not plain[0] and view != ALL
     ]
     caption = (
         "The distance, in points, of each U-figure from the plain network's accuracy, AUROC, precision and "
@@ -56,13 +53,13 @@ def percentage_uncertainty(results: Results, setups: Sequence[Setup]) -> Table:
     return Table("Percentage uncertainty", caption, rows)
 
 
-def breakdown(results: Results, setup: Setup, column: str | None, split: SplitName = "test") -> Table:
+def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Table:
     """By true class, within each value of the source's `column` if one is given."""
-    cases = _cases(results, setup, split)
-    cases["class"] = np.array(results.classes)[results.labels[cases["row"]]]
+    sweep, cases = setup.evaluation.sweep, _cases(setup, split)
+    cases["class"] = np.array(sweep.classes)[sweep.labels[cases["row"]]]
     parts, keys = [cases], ["class"]
     if column is not None:
-        columns = results.folder.read_rows()[1]
+        columns = sweep.folder.read_rows()[1]
         if columns.columns.empty:
             raise InputError("This sweep's data has no column of text or of few values to break results down by.")
         column = find_column(columns, column, key="Only columns of text or of few values can break results down")
@@ -74,12 +71,12 @@ def breakdown(results: Results, setup: Setup, column: str | None, split: SplitNa
         return {
             **({} if column is None else {column: key[0]}),
             "true class": key[-1],
-            "rows in a seed": Amount(len(group) / results.seeds(setup.config)),
+            "rows in a seed": Amount(len(group) / setup.evaluation.seeds),
             "Accuracy": 1 - float(wrong.mean()),
             "UAcc": float((wrong == flagged).mean()),
             "USen": float(flagged[wrong].mean()),
             "Coverage": 1 - float(flagged.mean()),
-            "missed with confidence": Amount((wrong & ~flagged).sum() / results.seeds(setup.config)),
+            "missed with confidence": Amount((wrong & ~flagged).sum() / setup.evaluation.seeds),
             "as a share": float((wrong & ~flagged).mean()),
         }
 
@@ -88,17 +85,18 @@ def breakdown(results: Results, setup: Setup, column: str | None, split: SplitNa
     return Table(f"By {column or 'true class'}", caption, rows)
 
 
-def confidently_wrong(results: Results, setup: Setup) -> Table:
-    cases = pd.concat([_cases(results, setup, "validation"), _cases(results, setup, "test")], ignore_index=True)
+def confidently_wrong(setup: Setup) -> Table:
+    sweep = setup.evaluation.sweep
+    cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
     seen, missed = cases["row"].value_counts(), cases[cases["wrong"] & ~cases["uncertain"]].groupby("row")
     counts = pd.DataFrame({"missed": missed.size(), "seen": seen}).dropna()
     worst = counts.assign(share=counts["missed"] / (counts["seen"] + 2)).nlargest(_MOST_WRONG_ROWS, "share")
-    ids = results.folder.read_rows()[0]
+    ids = sweep.folder.read_rows()[0]
     rows = [
         {
             "id": str(ids[row]),
-            "true class": results.classes[results.labels[row]],
-            "taken for": results.classes[missed.get_group(row)["predicted"].mode()[0]],
+            "true class": sweep.classes[sweep.labels[row]],
+            "taken for": sweep.classes[missed.get_group(row)["predicted"].mode()[0]],
             "seeds wrong and certain": int(worst["missed"][row]),
             "of seeds held out": int(worst["seen"][row]),
         }
@@ -108,18 +106,18 @@ def confidently_wrong(results: Results, setup: Setup) -> Table:
     return Table("Most often wrong with confidence", caption, rows)
 
 
-def _cases(results: Results, setup: Setup, split: SplitName) -> pd.DataFrame:
+def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:
     """A row for each prediction of each seed."""
-    predictions = results.predictions(setup.config, split)
+    predictions = setup.evaluation.predictions(split)
     arrays = {
-        "row": results.rows(setup.config, split),
+        "row": setup.evaluation.rows(split),
         "predicted": predictions.predicted,
         "wrong": predictions.wrong,
-        "uncertain": predictions.entropy >= results.thresholds[setup.position],
+        "uncertain": setup.rule(predictions.outputs).uncertain,
     }
     return pd.DataFrame({name: array[predictions.weights > 0] for name, array in arrays.items()})
 
 
-def mean_on_test(results: Results, setup: Setup, metric: str, task: str) -> float:
-    mean = defined_mean(results.values(setup.config, metric, "test", task))[setup.position]
+def mean_on_test(setup: Setup, metric: str, view: str) -> float:
+    mean = float(defined_mean(setup.values(metric, "test", view)))
     return Amount(mean) if metric in Counts._fields else float(mean)

@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from sweeps.evaluation.estimates import Setup
-from sweeps.evaluation.results import Results, SplitName
+from sweeps.evaluation.results import Setup, SplitName
 from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, shortened
 from uqtrain.metrics import METRICS
@@ -29,8 +28,8 @@ _GOOD_TO_BAD = ["#d6e8f5", "#fdf0d5", "#f6c9b0"]  # Right, a needless referral, 
 
 
 @chart
-def uncertainty_confusion(results: Results, setup: Setup, split: SplitName) -> Figure:
-    tc, tu, fc, fu = (count[:, setup.position].mean() for count in results.counts(setup.config, split))
+def uncertainty_confusion(setup: Setup, split: SplitName) -> Figure:
+    tc, tu, fc, fu = (count[:, setup.position].mean() for count in setup.evaluation.counts(split))
     cells, names = np.array([[tc, fc], [fu, tu]]), [["TC", "FC"], ["FU", "TU"]]
     figure, axes = new_axes(f"Uncertainty confusion matrix, {split}", grid=False, left=0.19)
     axes.imshow(np.array([[0, 1], [0.5, 0]]), cmap=ListedColormap(_GOOD_TO_BAD), aspect="auto")
@@ -39,13 +38,13 @@ def uncertainty_confusion(results: Results, setup: Setup, split: SplitName) -> F
         axes.text(column, row, text, ha="center", va="center", size=11)
     axes.set_xticks([0, 1], ["correct", "incorrect"])
     axes.set_yticks([0, 1], ["certain", "uncertain"])
-    axes.set_xlabel(f"mean rows in a seed, at threshold {results.thresholds[setup.position]:g}")
+    axes.set_xlabel(f"mean rows in a seed, at threshold {setup.threshold:g}")
     return figure
 
 
 @chart
-def confusion(results: Results, setup: Setup, split: SplitName) -> Figure:
-    cells = results.predictions(setup.config, split).confusion.mean(0)
+def confusion(setup: Setup, split: SplitName) -> Figure:
+    cells = setup.evaluation.predictions(split).confusion.mean(0)
     shares = np.nan_to_num(ratio(cells, cells.sum(1, keepdims=True)))
     figure, axes = new_axes(f"Confusion matrix, {split}", grid=False, fitted=True)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
@@ -53,7 +52,7 @@ def confusion(results: Results, setup: Setup, split: SplitName) -> Figure:
         for (row, column), rows in np.ndenumerate(cells):
             colour, size = "white" if shares[row, column] > 0.6 else "black", 11 if len(cells) < 5 else 7
             axes.text(column, row, f"{rows:,.1f}", ha="center", va="center", color=colour, size=size)
-        names = [shortened(name, 16) for name in results.classes]
+        names = [shortened(name, 16) for name in setup.evaluation.sweep.classes]
         slanted = sum(map(len, names)) > 36
         axes.set_xticks(range(len(names)), names, rotation=30 * slanted, ha="right" if slanted else "center")
         axes.set_yticks(range(len(names)), names)
@@ -62,41 +61,41 @@ def confusion(results: Results, setup: Setup, split: SplitName) -> Figure:
 
 
 @chart
-def entropy_densities(results: Results, setup: Setup, split: SplitName) -> Figure:
-    predictions = results.predictions(setup.config, split)
-    edges = np.linspace(0, results.greatest_entropy, 26)
+def entropy_densities(setup: Setup, split: SplitName) -> Figure:
+    predictions = setup.evaluation.predictions(split)
+    edges = np.linspace(0, setup.evaluation.sweep.manifest.greatest_score, 26)
     figure, axes = new_axes(f"Entropy of predictions, {split}", legend_below=True)
     for name, rows, colour in ("correct", ~predictions.wrong, BLUE), ("incorrect", predictions.wrong, ORANGE):
-        if (entropy := predictions.entropy[rows & (predictions.weights > 0)]).size:
+        if (entropy := predictions.uncertainty[rows & (predictions.weights > 0)]).size:
             density = np.histogram(entropy, edges, density=True)[0]
             label = f"{name}, mean {entropy.mean():.2f}"
             axes.stairs(density, edges, fill=True, color=colour, alpha=0.5, label=label)
             axes.axvline(entropy.mean(), color=colour, linewidth=1)
-    _mark_threshold(axes, results, setup)
-    axes.set(xlabel=f"entropy ({results.spec.entropy})", ylabel="density", xlim=edges[[0, -1]])
+    _mark_threshold(axes, setup)
+    axes.set(xlabel=setup.rule.score.title, ylabel="density", xlim=edges[[0, -1]])
     figure.legend(loc="lower center", ncols=2)
     return figure
 
 
 @chart
-def against_threshold(results: Results, setup: Setup, split: SplitName) -> Figure:
+def against_threshold(setup: Setup, split: SplitName) -> Figure:
     figure, axes = new_axes(f"Against the threshold, {split}", legend_below=True)
     # A grid of its own, since a sweep may have a single threshold.
-    grid = np.union1d(np.linspace(0, results.greatest_entropy, 51), results.thresholds)
-    predictions = replace(results.predictions(setup.config, split), thresholds=grid)
+    grid = np.union1d(np.linspace(0, setup.evaluation.sweep.manifest.greatest_score, 51), setup.evaluation.thresholds)
+    predictions = replace(setup.evaluation.predictions(split), thresholds=grid)
     for metric, colour in zip(("uacc", "usen", "uspe", "upre"), PALETTE, strict=False):
         axes.plot(grid, defined_mean(METRICS[metric](predictions)), color=colour, label=METRICS[metric].title)
-    accuracy = results.values(setup.config, "accuracy", split).mean()
+    accuracy = setup.values("accuracy", split).mean()
     axes.axhline(accuracy, color=GREY, linestyle=":", label="UAcc flagging nothing")
-    _mark_threshold(axes, results, setup)
+    _mark_threshold(axes, setup)
     axes.set(xlabel="threshold on entropy", ylim=(0, 1.02))
     figure.legend(loc="lower center", ncols=3)
     return figure
 
 
 @chart
-def risk_coverage(results: Results, setup: Setup, split: SplitName) -> Figure:
-    correct, wrong = results.predictions(setup.config, split).by_entropy
+def risk_coverage(setup: Setup, split: SplitName) -> Figure:
+    correct, wrong = setup.evaluation.predictions(split).by_entropy
     kept, coverage = (correct + wrong).cumsum(1), np.linspace(0.02, 1, 50)
     risks = np.array(
         [
@@ -106,7 +105,7 @@ def risk_coverage(results: Results, setup: Setup, split: SplitName) -> Figure:
     )
     figure, axes = new_axes(f"Risk against coverage, {split}")
     _line_with_band(axes, coverage, risks, BLUE, "mean, and 90% of seeds")
-    tc, tu, fc, fu = (count[setup.position] for count in results.counts(setup.config, split).pooled())
+    tc, tu, fc, fu = (count[setup.position] for count in setup.evaluation.counts(split).pooled())
     axes.plot((tc + fc) / (tc + tu + fc + fu), ratio(fc, tc + fc), "o", color=ORANGE, label="at the threshold")
     axes.set(xlabel="coverage", ylabel="error rate among certain rows", xlim=(0, 1))
     axes.set_ylim(bottom=0)
@@ -115,15 +114,15 @@ def risk_coverage(results: Results, setup: Setup, split: SplitName) -> Figure:
 
 
 @chart
-def reliability(results: Results, setup: Setup, split: SplitName) -> Figure:
-    predictions = results.predictions(setup.config, split)
+def reliability(setup: Setup, split: SplitName) -> Figure:
+    predictions = setup.evaluation.predictions(split)
     confidence, size = predictions.probabilities.max(2), predictions.calibration_bins
     bins = np.minimum((confidence * size).astype(np.int64), size - 1)
     rows, stated, right = (predictions.tally(bins, size, v).sum(0) for v in (None, confidence, ~predictions.wrong))
     figure, axes = new_axes(f"Reliability, {split}")
     axes.plot([1 / predictions.classes, 1], [1 / predictions.classes, 1], ":", color=GREY, label="calibrated")
     points = ratio(stated, rows), ratio(right, rows)
-    axes.plot(*(each[rows >= results.seeds(setup.config) / 2] for each in points), color=BLUE)  # Not the strays.
+    axes.plot(*(each[rows >= setup.evaluation.seeds / 2] for each in points), color=BLUE)  # Not the strays.
     axes.scatter(*points, 12 + 200 * rows / rows.sum(), BLUE, label="15 bins, sized by their rows")
     axes.set(xlabel="confidence", ylabel="accuracy")
     axes.legend(loc="lower right", markerscale=0.5)
@@ -131,10 +130,10 @@ def reliability(results: Results, setup: Setup, split: SplitName) -> Figure:
 
 
 @chart
-def loss_curves(results: Results, setup: Setup, _: SplitName) -> Figure:
+def loss_curves(setup: Setup, _: SplitName) -> Figure:
     figure, axes = new_axes("Loss: mean, and 90% of seeds")
     labels = {"training": "training, with noise", "validation": "validation, without"}
-    for (name, curves), colour in zip(results.loss_curves(setup.config).items(), (BLUE, ORANGE), strict=True):
+    for (name, curves), colour in zip(setup.evaluation.loss_curves().items(), (BLUE, ORANGE), strict=True):
         _line_with_band(axes, np.arange(1, curves.shape[1] + 1), curves, colour, labels[name])
     axes.set(xlabel="epoch", ylabel="cross-entropy of a network")
     axes.locator_params("x", integer=True)
@@ -148,6 +147,6 @@ def _line_with_band(axes: Axes, x: np.ndarray, by_seed: np.ndarray, colour: str,
     axes.fill_between(x, *np.quantile(by_seed, [0.05, 0.95], axis=0), color=colour, alpha=0.2, linewidth=0)
 
 
-def _mark_threshold(axes: Axes, results: Results, setup: Setup) -> None:
-    threshold = results.thresholds[setup.position]
+def _mark_threshold(axes: Axes, setup: Setup) -> None:
+    threshold = setup.threshold
     axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label=f"threshold {threshold:g}")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from sweeps.evaluation.estimates import differences, estimates, interval_method
-from sweeps.evaluation.results import Results
 from sweeps.evaluation.statistics import Estimate, holm
 from sweeps.report.formats import Table
 from sweeps.selection.choice import Choice
@@ -69,30 +68,32 @@ def figures(verdict: dict[str, Any], metrics: Sequence[str] = tuple(METRICS)) ->
     return Table("The choice's figures", "Means over the seeds that define them, with 95% intervals.", rows)
 
 
-def methods_on_test(results: Results, choice: Choice) -> Table:
+def methods_on_test(choice: Choice) -> Table:
     """For a fixed comparison, where every row's test figures are wanted."""
     metrics = ("accuracy", "uacc", "usen", "uauroc", "ece")
     rows = [
-        {"configuration": results.name(setup.config), "threshold": f"{results.thresholds[setup.position]:g}"}
-        | {METRICS[name].title: value for name, value in estimates(results, setup, "test", metrics=metrics).items()}
-        for setup in sorted(choice.ranking, key=lambda setup: results.configurations.index(setup.config))
+        {"configuration": setup.evaluation.name, "threshold": f"{setup.threshold:g}"}
+        | {METRICS[name].title: value for name, value in estimates(setup, "test", metrics=metrics).items()}
+        for setup in choice.in_order_of_proposal
     ]
-    caption = f"The 95% intervals cover {interval_method(results, 'test')}. Flagging nothing gives UAcc = accuracy."
+    covered = interval_method(choice.winner.evaluation.sweep.manifest, "test")
+    caption = f"The 95% intervals cover {covered}. Flagging nothing gives UAcc = accuracy."
     return Table("All methods on test rows", caption, rows)
 
 
-def runners_up(results: Results, choice: Choice) -> Table:
+def runners_up(choice: Choice) -> Table:
     metric, others = choice.criteria.objectives[0], choice.ranking[1:]
-    found = [differences(results, choice.winner, other, "validation", [metric])[metric] for other in others]
+    found = [differences(choice.winner, other, "validation", [metric])[metric] for other in others]
     adjusted = holm(np.array([difference.p_value for difference in found]))
     rows = [
-        {"against": results.name(other.config), "difference": difference.difference}
+        {"against": other.evaluation.name, "difference": difference.difference}
         | {"p (Holm)": float(p_value), _IMPROVEMENT: difference.probability_of_improvement}
         for other, difference, p_value in zip(others[:_MOST_RUNNERS_UP], found, adjusted, strict=False)
     ]
+    covered = interval_method(choice.winner.evaluation.sweep.manifest, "validation")
     caption = (
         f"The first minus each other in validation {METRICS[metric].title}, over paired seeds. The intervals "
-        f"cover {interval_method(results, 'validation')}. Having been picked as the best flatters the first."
+        f"cover {covered}. Having been picked as the best flatters the first."
     )
     return Table("The first against the runners-up", caption, rows)
 

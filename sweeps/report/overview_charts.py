@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from sweeps.evaluation.results import Results
 from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.drawing import BLUE, GREY, PALETTE, chart, new_axes, shortened
 from sweeps.selection.criteria import Candidate
@@ -19,9 +18,9 @@ _MOST_BOXES = 8
 
 
 @chart
-def spread_over_seeds(results: Results, ranking: Sequence[Candidate], metric: str) -> Figure:
+def spread_over_seeds(ranking: Sequence[Candidate], metric: str) -> Figure:
     shown = list(enumerate(ranking[:_MOST_BOXES], 1))[::-1]
-    values = [results.values(candidate.config, metric)[:, candidate.position] for _, candidate in shown]
+    values = [candidate.values(metric) for _, candidate in shown]
     figure, axes = new_axes("Spread over seeds, validation", fitted=True)
     axes.boxplot(
         [each[~np.isnan(each)] for each in values],
@@ -37,9 +36,9 @@ def spread_over_seeds(results: Results, ranking: Sequence[Candidate], metric: st
 
 
 @chart
-def accuracy_against_uacc(results: Results, finalists: Sequence[Candidate], behind: Sequence[Candidate]) -> Figure:
+def accuracy_against_uacc(finalists: Sequence[Candidate], behind: Sequence[Candidate]) -> Figure:
     def point(candidate: Candidate) -> tuple[float, float]:
-        return candidate.accuracy, defined_mean(results.values(candidate.config, "uacc"))[candidate.position]
+        return candidate.accuracy, float(defined_mean(candidate.values("uacc")))
 
     figure, axes = new_axes("Accuracy against UAcc, validation", fitted=True)
     kinds: dict[str, tuple[Sequence[Candidate], dict[str, Any]]] = {

@@ -8,7 +8,6 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from sweeps.evaluation.results import Results
 from sweeps.report import case_tables, charts, choice_tables, overview_charts, wording
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import Table
@@ -17,6 +16,7 @@ from sweeps.report.thumbnails import thumbnails
 from sweeps.search.importance import importances
 from sweeps.selection.choice import Choice
 from sweeps.selection.verdict import verdict
+from sweeps.store.state import SweepState
 from uqtrain.files import write_atomically
 
 __all__ = ["write_report"]
@@ -32,11 +32,11 @@ _WINNER_CHARTS = {
 }
 
 
-def write_report(results: Results, choice: Choice, *, columns: Sequence[str] = (), pdf: bool = False) -> Path:
+def write_report(sweep: SweepState, choice: Choice, *, columns: Sequence[str] = (), pdf: bool = False) -> Path:
     """`columns` of the source each get a breakdown, as do those that chose the test rows."""
-    found, folder = verdict(results, choice), results.folder.report
-    tables = _tables(results, choice, found, [*columns, *results.spec.split.test_where])
-    figures = _figures(results, choice)
+    found, folder = verdict(sweep, choice), sweep.folder.report
+    tables = _tables(sweep, choice, found, [*columns, *sweep.spec.split.test_where])
+    figures = _figures(choice)
     drawings = {name: rendered(figure, "svg") for name, figure in figures.items()}
     wrong = [row["id"] for row in tables["confidently_wrong"].rows] if "confidently_wrong" in tables else []
     templates = jinja2.Environment(
@@ -46,7 +46,7 @@ def write_report(results: Results, choice: Choice, *, columns: Sequence[str] = (
     )
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
     page = templates.get_template("page.html.jinja").render(
-        name=results.spec.name,
+        name=sweep.spec.name,
         answer=wording.answer(found),
         remarks=wording.remarks(found),
         verdict=found,
@@ -54,11 +54,11 @@ def write_report(results: Results, choice: Choice, *, columns: Sequence[str] = (
         tables=tables,
         drawings=drawings,
         titles={name: figure.axes[0].get_title("left") for name, figure in figures.items()},
-        winner_charts=_WINNER_CHARTS,
-        pictures=thumbnails(results.spec.data, wrong),
-        facts=_facts(results),
-        notes=results.manifest.notes,
-        oversampled=results.spec.data.oversample != "none",
+        winner_charts=[name for name in _WINNER_CHARTS if name in figures],
+        pictures=thumbnails(sweep.spec.data, wrong),
+        facts=_facts(sweep),
+        notes=sweep.manifest.notes,
+        oversampled=sweep.spec.data.oversample != "none",
     )
 
     for outdated in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
@@ -76,49 +76,50 @@ def write_report(results: Results, choice: Choice, *, columns: Sequence[str] = (
     return folder / "index.html"
 
 
-def _tables(results: Results, choice: Choice, found: dict[str, Any], columns: Sequence[str]) -> dict[str, Table]:
-    winner, side_by_side = choice.winner, results.manifest.fixed_comparison and len(choice.ranking) > 1
-    on_test = sorted(choice.ranking, key=lambda c: results.configurations.index(c.config)) if side_by_side else [winner]
+def _tables(sweep: SweepState, choice: Choice, found: dict[str, Any], columns: Sequence[str]) -> dict[str, Table]:
+    winner, side_by_side = choice.winner, sweep.manifest.fixed_comparison and len(choice.ranking) > 1
+    on_test = choice.in_order_of_proposal if side_by_side else [winner]
     tables = {
         "leaderboard": choice_tables.leaderboard(found),
         "pareto_front": choice_tables.front(found),
-        **({"methods": choice_tables.methods_on_test(results, choice)} if side_by_side else {}),
-        "runners_up": choice_tables.runners_up(results, choice),
+        **({"methods": choice_tables.methods_on_test(choice)} if side_by_side else {}),
+        "runners_up": choice_tables.runners_up(choice),
         "figures": choice_tables.figures(found),
-        "by_class": case_tables.breakdown(results, winner, None),
-        **{
-            f"breakdown_{n}": case_tables.breakdown(results, winner, c) for n, c in enumerate(dict.fromkeys(columns), 1)
-        },
-        "per_class": case_tables.per_class(results, on_test, case_tables.ORDINARY, "Per class: ordinary metrics"),
+        "by_class": case_tables.breakdown(winner, None),
+        **{f"breakdown_{n}": case_tables.breakdown(winner, c) for n, c in enumerate(dict.fromkeys(columns), 1)},
+        "per_class": case_tables.per_class(on_test, case_tables.ORDINARY, "Per class: ordinary metrics"),
         "per_class_uncertainty": case_tables.per_class(
-            results, on_test, case_tables.UNCERTAINTY, "Per class: uncertainty metrics"
+            on_test, case_tables.UNCERTAINTY, "Per class: uncertainty metrics"
         ),
-        "percentage_uncertainty": case_tables.percentage_uncertainty(results, on_test),
-        "confidently_wrong": case_tables.confidently_wrong(results, winner),
+        "percentage_uncertainty": case_tables.percentage_uncertainty(on_test),
+        "confidently_wrong": case_tables.confidently_wrong(winner),
     }
     return {name: table for name, table in tables.items() if table.rows}
 
 
-def _figures(results: Results, choice: Choice) -> dict[str, Figure]:
+def _figures(choice: Choice) -> dict[str, Figure]:
     objective = choice.criteria.objectives[0]
-    figures = {name: chart(results, choice.winner, "test") for name, chart in _WINNER_CHARTS.items()}
-    figures["spread"] = overview_charts.spread_over_seeds(results, choice.ranking, objective)
-    figures["accuracy_uacc"] = overview_charts.accuracy_against_uacc(results, choice.ranking, choice.behind)
+    has_epochs = bool(choice.winner.evaluation.loss_curves())
+    figures = {
+        name: chart(choice.winner, "test") for name, chart in _WINNER_CHARTS.items() if name != "loss" or has_epochs
+    }
+    figures["spread"] = overview_charts.spread_over_seeds(choice.ranking, objective)
+    figures["accuracy_uacc"] = overview_charts.accuracy_against_uacc(choice.ranking, choice.behind)
     if weights := importances([*choice.ranking, *choice.behind]):
         figures["importances"] = overview_charts.importance_bars(weights, objective)
     return figures
 
 
-def _facts(results: Results) -> dict[str, str]:
-    spec, manifest, sizes = results.spec, results.manifest, results.manifest.role_sizes
+def _facts(sweep: SweepState) -> dict[str, str]:
+    spec, manifest, sizes = sweep.spec, sweep.manifest, sweep.manifest.role_sizes
     source = getattr(spec.data, spec.data.source or "", "arrays")
-    sources = [block.provenance for config in results.configurations for block in results.blocks(config)]
-    classes = ", ".join(f"{name} ({(results.labels == i).sum():,})" for i, name in enumerate(results.classes))
+    sources = [block.provenance for config in sweep.configurations for block in sweep.blocks(config)]
+    classes = ", ".join(f"{name} ({(sweep.labels == i).sum():,})" for i, name in enumerate(sweep.classes))
     options = spec.data.model_dump(exclude_defaults=True, exclude={spec.data.source or "", "weights", "backbone"})
     test = "redrawn for each seed" if spec.split.test_per_seed else "the same for all seeds"
-    groups = len(set(results.groups))
+    groups = len(set(sweep.groups))
     facts = {
-        "Data": f"{getattr(source, 'name', source)}: {len(results.labels):,} rows in {groups:,} groups",
+        "Data": f"{getattr(source, 'name', source)}: {len(sweep.labels):,} rows in {groups:,} groups",
         "Classes": classes,
         "Options": "; ".join(f"{key}: {value}" for key, value in (options | {"task": spec.task}).items()),
         "Backbone": manifest.encoding.get("backbone"),
@@ -127,7 +128,7 @@ def _facts(results: Results) -> dict[str, str]:
         "Split": f"{sizes['train'] + sizes['temperature']:,.0f} training, {sizes['validation']:,.0f} validation, "
         f"{sizes['test']:,.0f} test and {sizes['calibration']:,.0f} calibration rows. The test rows are {test}.",
         "Test rows": "; ".join(f"{key} is {' or '.join(values)}" for key, values in spec.split.test_where.items()),
-        "Search": f"{len(results.configurations)} configurations by {spec.search.sampler}, {spec.seeds} seeds, "
+        "Search": f"{len(sweep.configurations)} configurations by {spec.search.sampler}, {spec.seeds} seeds, "
         f"{len(spec.thresholds)} thresholds on {spec.entropy} entropy",
         "Training": f"{sum(s.seconds for s in sources):,.0f} worker-seconds on "
         + ", ".join(sorted({source.device for source in sources})),

@@ -19,6 +19,7 @@ from sweeps.scheduling import on_head
 from sweeps.scheduling.reaching import dashboard_address, require_listener
 from sweeps.stopping import scratch_folder
 from uqtrain.errors import InputError, suggest
+from uqtrain.files import folder_name
 
 if TYPE_CHECKING:
     from sweeps.definition.sweep_file import Sweep
@@ -82,7 +83,7 @@ class Jobs:
             self._follow(sender, lambda _: None)
             output = self._client.get_job_logs(sender)
             self._client.delete_job(sender)
-        return on_head.receive(output, runs / name)
+        return on_head.receive(output, runs / folder_name(name))
 
     def _follow(self, job_id: str, write: Callable[[str], None]) -> bool:
         async def tail() -> None:

@@ -13,11 +13,12 @@ import zipfile
 from pathlib import Path
 
 from uqtrain.errors import InputError
-from uqtrain.files import write_atomically
+from uqtrain.files import folder_name, write_atomically
 
 __all__ = ["NAME_VARIABLE", "SWEEP_FILE", "receive"]
 
 NAME_VARIABLE, SWEEP_FILE = "UQSWEEP_SWEEP_TO_SEND", "uploaded-sweep.yaml"
+_FETCHING = "fetch.lock"
 _MARK, _BYTES_IN_A_LINE = "uqsweep:", 3 << 16
 
 
@@ -30,13 +31,16 @@ def receive(output: str, path: Path) -> Path:
     if not zipfile.is_zipfile(io.BytesIO(content)):
         raise InputError(f"The folder could not be fetched: {lines[-1][:500] if lines else 'nothing came back.'}")
     folder = SweepFolder(path)
-    folder.require_usable()
+    if not (folder.path / _FETCHING).exists():
+        folder.require_usable()
     with zipfile.ZipFile(io.BytesIO(content)) as archive, folder.locked():
         if folder.exists() and folder.read_manifest().id != json.loads(archive.read("sweep.json"))["id"]:
             raise InputError(f"{path} holds another sweep of that name. Name another folder with --runs.")
+        (folder.path / _FETCHING).touch()  # Until sweep.json is there, nothing else shows whose these files are.
         for name in sorted(archive.namelist(), key=lambda name: name == "sweep.json"):
             if (folder.path / name).resolve().is_relative_to(folder.path.resolve()):
                 write_atomically(folder.path / name, archive.read(name))
+        (folder.path / _FETCHING).unlink()
     return path
 
 
@@ -45,6 +49,7 @@ def _runs() -> Path:
 
 
 def _send(name: str) -> None:
+    name = folder_name(name)
     stored = sorted(path.parent.name for path in _runs().glob("*/sweep.json"))
     if name not in stored:
         sys.exit(f"{_runs()} on the head has no sweep {name!r}. It has: {', '.join(stored) or 'none'}.")
@@ -62,7 +67,5 @@ if __name__ == "__main__":
     if sys.argv[1] == "send":
         _send(os.environ[NAME_VARIABLE])
     else:
-        from sweeps.cli import main
-
-        sys.argv[1:] = ["run", SWEEP_FILE, "--address", "auto", "--runs", str(_runs())]
-        main()
+        command = ["run", SWEEP_FILE, "--address", "auto", "--runs", str(_runs())]
+        os.execv(sys.executable, [sys.executable, "-m", "sweeps", *command])

@@ -12,8 +12,8 @@ from sweeps.errors import UnfinishedError
 from sweeps.scheduling.session import Session
 from sweeps.store.folder import SweepFolder
 from uqtrain.data.dataset import Dataset
-from uqtrain.data.problem import Fold
 from uqtrain.errors import InputError
+from uqtrain.problem import Fold
 
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor, ImageSource

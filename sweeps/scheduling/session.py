@@ -64,6 +64,11 @@ class Session(ExitStack):
         if self._address:
             require_listener(self._address)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the trials will certainly run on this machine."""
+        return not self._is_borrowed and self._address is None
+
     @cached_property
     def capacity(self) -> "Capacity":
         """Connects, the first time."""

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from sweeps.credentials import without_credentials
 from sweeps.definition.description import outline_of_images
 from sweeps.definition.inputs import Inputs, image_source, read_dataset
 from sweeps.definition.spec import SOURCE_KEYS, Data
@@ -16,7 +17,6 @@ from sweeps.display import Display
 from sweeps.environment import feature_cache
 from sweeps.scheduling.on_head import SWEEP_FILE
 from sweeps.scheduling.ray_internals import UPLOAD_LIMIT
-from sweeps.tracking.address import without_credentials
 from uqtrain import plugins
 from uqtrain.data.npz import write_npz
 from uqtrain.errors import InputError

@@ -18,7 +18,7 @@ from sweeps.scheduling.worker import BlockTrainer
 from sweeps.search.blocks import Block, Trained
 from sweeps.search.planner import Planner
 from sweeps.stopping import scratch_folder
-from uqtrain.data.problem import Problem
+from uqtrain.problem import Problem
 
 __all__ = ["run_blocks"]
 

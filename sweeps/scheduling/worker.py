@@ -13,12 +13,12 @@ from ray import tune
 from sweeps.importing import lasting_objects
 from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained
-from sweeps.store.records import Provenance
-from sweeps.versions import installed_versions
+from sweeps.store.records import Provenance, installed_versions
 from uqtrain import plugins
-from uqtrain.data.problem import Fold, Problem
-from uqtrain.outcome import DivergedError
-from uqtrain.settings import Settings
+from uqtrain.fitting import train_block
+from uqtrain.learner import DivergedError, Hardware
+from uqtrain.learners import get_learner, settings_of
+from uqtrain.problem import Fold, Problem
 
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor
@@ -46,8 +46,6 @@ class BlockTrainer(tune.Trainable):
     def setup(self, config: dict[str, Any], problem: Problem, provided: dict[str, Any]) -> None:  # type: ignore[override]
         self._problem = problem
         plugins.provide(provided)
-        with lasting_objects():
-            import uqtrain.engine.block  # noqa: F401
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
@@ -66,17 +64,12 @@ class BlockTrainer(tune.Trainable):
         return {"done": True, "result": OneTimeResult(result), "note": note}
 
     def _train(self, block: Block, request: Request, device: str) -> Trained:
-        import torch
-
-        from uqtrain.engine.block import train_block
-
-        torch.set_num_threads(max(1, int(request.cpus)))
-        started, settings = time.perf_counter(), Settings(**block.params)
-        outcomes = train_block(
-            self._problem, settings, block.seeds, device, device_share=request.gpus, host_memory=request.memory or None
-        )
+        _import_libraries(block.params["method"])
+        hardware = Hardware(device, request.gpus, request.memory or None, threads=max(1, int(request.cpus)))
+        started = time.perf_counter()
+        outcomes = train_block(self._problem, settings_of(block.params), block.seeds, hardware)
         provenance = Provenance(
-            device=torch.cuda.get_device_name() if device == "cuda" else "cpu",
+            device=_gpu_name() if device == "cuda" else "cpu",
             gpus=request.gpus,
             node=ray.util.get_node_ip_address(),
             process=os.getpid(),
@@ -105,14 +98,24 @@ def _device(request: Request) -> tuple[str, str | None]:
     """The device for torch, and what to tell the user of it. Ray does not hide GPUs from a task that has none."""
     if not request.gpus:
         return "cpu", None
-    import torch
-
     from uqtrain.devices import gpu_fault
 
     node = ray.util.get_node_ip_address()
     if fault := gpu_fault():
         return "cpu", f"Warning: node {node} offered a GPU that torch cannot use, so it works on the CPU: {fault}."
-    return "cuda", f"The GPU is {torch.cuda.get_device_name()}."
+    return "cuda", f"The GPU is {_gpu_name()}."
+
+
+def _gpu_name() -> str:
+    import torch
+
+    return torch.cuda.get_device_name()
+
+
+@cache
+def _import_libraries(method: str) -> None:
+    with lasting_objects():
+        get_learner(method).import_libraries()
 
 
 @cache

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sweeps.store.records import Provenance
-from uqtrain.outcome import Outcome
+from uqtrain.fitting import Outcome
 
 __all__ = ["Block", "Failure", "Trained"]
 

@@ -9,9 +9,8 @@ from sweeps.evaluation.results import Results
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.search.rounds import rounds
 from sweeps.store.records import Configuration
-from uqtrain.cost import seconds_per_seed
-from uqtrain.data.problem import Problem
-from uqtrain.settings import Settings
+from uqtrain.learners import get_learner, settings_of
+from uqtrain.problem import Problem
 
 __all__ = ["Planner"]
 
@@ -28,7 +27,9 @@ class Planner:
     def __init__(self, results: Results, space: Space, problem: Problem) -> None:
         self.results = results
         self.running: set[Block] = set()
-        self._rounds = rounds(results, space, lambda params: seconds_per_seed(problem, Settings(**params)))
+        self._rounds = rounds(
+            results, space, lambda params: get_learner(params["method"]).seconds(problem, settings_of(params))
+        )
         self._configs: dict[str, Configuration] = {}
         self._waiting: dict[str, list[int]] = {}
         self._round_cost = 0.0

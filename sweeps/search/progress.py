@@ -2,13 +2,19 @@
 
 import time
 
+from sweeps.display import duration
 from sweeps.evaluation.results import Results
 from sweeps.evaluation.statistics import defined_mean
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Candidate, Criteria, assess
 from sweeps.store.records import Progress
 
-__all__ = ["ProgressMeter"]
+__all__ = ["ProgressMeter", "describe_progress"]
+
+
+def describe_progress(progress: Progress) -> str:
+    left = "" if progress.seconds_left is None else f", about {duration(progress.seconds_left)} left"
+    return f"{progress.fraction:.0%} done, {progress.settled} of {progress.trials} configurations{left}"
 
 
 class ProgressMeter:
@@ -43,12 +49,12 @@ class ProgressMeter:
         results = self._results
         for config in results.configurations:
             if config.id not in self._finished and results.state(config) == "finished":
-                self._finished[config.id] = assess(results, config, self._criteria)
+                self._finished[config.id] = assess(results.of(config), self._criteria)
         if not self._finished:
             return None
         best = ranked(list(self._finished.values()), self._criteria)[0]
         figures = (
-            f"{metric} {defined_mean(results.values(best.config, metric))[best.position]:.3f}"
+            f"{metric} {defined_mean(best.values(metric)):.3f}"
             for metric in dict.fromkeys([*self._criteria.objectives, "accuracy", "usen"])
         )
         return f"{results.name(best.config)} (validation {', '.join(figures)})"

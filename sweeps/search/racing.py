@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sweeps.evaluation.results import Results
+from sweeps.evaluation.results import Evaluation
 from sweeps.evaluation.statistics import defined_mean, standard_error
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Candidate, Criteria, assess, shortfalls
@@ -27,17 +27,15 @@ def rungs(seeds: int, *, race: bool) -> list[int]:
     return [rung for rung in ladder if race and 2 * rung <= seeds] + [seeds]
 
 
-def survivors(
-    results: Results, runners: Sequence[Configuration], finalists: Sequence[Configuration], seeds: int
-) -> list[Configuration]:
+def survivors(runners: Sequence[Evaluation], finalists: Sequence[Evaluation], seeds: int) -> list[Configuration]:
     """The runners that, on their first `seeds` seeds, could still beat the leader by the tie margin.
 
     Errors here are plain standard errors of paired seeds. The question is who would win with all the seeds
     on this data, not who is better on other data.
     """
-    criteria = Criteria.of(results.spec.search)
-    field = [assess(results, config, criteria, seeds) for config in runners]
-    standing = ranked(field + [assess(results, config, criteria) for config in finalists], criteria)
+    criteria = Criteria.of(runners[0].sweep.spec.search)
+    field = [assess(each, criteria, seeds) for each in runners]
+    standing = ranked(field + [assess(each, criteria) for each in finalists], criteria)
     leader, most_accurate = standing[0], max(standing, key=lambda candidate: candidate.accuracy)
     leaders = [c for c in standing if c.shortfall == 0] if len(criteria.objectives) > 1 else [leader]
 
@@ -46,20 +44,20 @@ def survivors(
             return True
         if runner.config is most_accurate.config and runner.accuracy - leader.accuracy > criteria.accuracy_margin / 2:
             return True  # It sets the accuracy that the winner must come near.
-        if _hope(results, runner, most_accurate, "accuracy", seeds)[0] < -criteria.accuracy_margin:
+        if _greatest_lead(runner, most_accurate, "accuracy", seeds)[0] < -criteria.accuracy_margin:
             return False
-        possible = shortfalls(results, runner.config, criteria, seeds, leeway=DOUBT_ON_REQUIREMENTS) <= leader.shortfall
+        possible = shortfalls(runner.evaluation, criteria, seeds, leeway=DOUBT_ON_REQUIREMENTS) <= leader.shortfall
         for rival in leaders:
             if rival.shortfall == 0 and rival.config is not runner.config:
-                hopes = [_hope(results, runner, rival, objective, seeds) for objective in criteria.objectives]
-                possible &= ~(np.array(hopes) <= criteria.tie_margin).all(0)
+                leads = [_greatest_lead(runner, rival, objective, seeds) for objective in criteria.objectives]
+                possible &= ~(np.array(leads) <= criteria.tie_margin).all(0)
         return bool(possible.any())
 
     return [runner.config for runner in field if survives(runner)]
 
 
-def _hope(results: Results, runner: Candidate, rival: Candidate, metric: str, seeds: int) -> np.ndarray:
+def _greatest_lead(runner: Candidate, rival: Candidate, metric: str, seeds: int) -> np.ndarray:
     """`[thresholds]`: the most by which the runner could plausibly be ahead of the rival at its own one."""
-    theirs = results.values(rival.config, metric)[:seeds, [rival.position]]
-    lead = METRICS[metric].sign * (results.values(runner.config, metric)[:seeds] - theirs)
+    theirs = rival.values(metric)[:seeds, None]
+    lead = METRICS[metric].sign * (runner.evaluation.values(metric)[:seeds] - theirs)
     return defined_mean(lead) + DOUBT * standard_error(lead)

@@ -8,6 +8,7 @@ from sweeps.evaluation.results import Results
 from sweeps.search.racing import rungs, survivors
 from sweeps.search.study import propose
 from sweeps.store.records import Configuration
+from uqtrain.learners import settings_of
 
 __all__ = ["Round", "rounds"]
 
@@ -22,12 +23,17 @@ def rounds(results: Results, space: Space, cost: Callable[[Params], float]) -> I
     """
     ladder = rungs(results.spec.seeds, race=results.spec.search.races)
     finalists: list[Configuration] = []
-    for runners in _waves(results, space, cost):
-        for seeds in ladder if len(runners) + len(finalists) > 1 else ladder[-1:]:
-            yield runners, seeds
-            runners = [config for config in runners if not config.failed]
-            if runners and seeds < results.spec.seeds:
-                runners = _race(results, runners, finalists, seeds)
+    for wave in _waves(results, space, cost):
+        while True:
+            runners = starters = [config for config in wave if not config.failed]
+            for seeds in ladder if len(wave) + len(finalists) > 1 else ladder[-1:]:
+                yield runners, seeds
+                runners = [config for config in runners if not config.failed]
+                if runners and seeds < results.spec.seeds:
+                    runners = _race(results, runners, finalists, seeds)
+            # Those that were stopped lost to a leader that may have failed since, so the race is run without it.
+            if not (any(c.failed for c in starters) and any(c.stopped == "raced_out" for c in starters)):
+                break
         finalists += runners
 
 
@@ -37,6 +43,7 @@ def _waves(results: Results, space: Space, cost: Callable[[Params], float]) -> I
         config.retired = space.branch_of(config.params) is None
     wanted = results.wanted()
     for config in wanted:
+        config.params = settings_of(config.params).params()  # With any setting that is newer than the folder.
         config.label = space.label_of(config.params)
         if config.stopped == "crashed" or (config.stopped == "raced_out" and not search.races):
             config.stopped = config.cause = None
@@ -63,7 +70,7 @@ def _waves(results: Results, space: Space, cost: Callable[[Params], float]) -> I
 def _race(
     results: Results, runners: list[Configuration], finalists: list[Configuration], seeds: int
 ) -> list[Configuration]:
-    going_on = {config.id for config in survivors(results, runners, finalists, seeds)}
+    going_on = {config.id for config in survivors([*map(results.of, runners)], [*map(results.of, finalists)], seeds)}
     for config in runners:
         stops = config.id not in going_on and results.seeds(config) < results.spec.seeds
         config.stopped = "raced_out" if stops else None

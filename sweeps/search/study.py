@@ -61,7 +61,7 @@ def build_study(results: Results, space: Space) -> optuna.Study:
         for config in results.configurations
         if results.state(config) != "waiting" and space.branch_of(config.params) is not None
     ]
-    assessed = [assess(results, c, criteria) for c in settled if not c.failed and results.seeds(c)]
+    assessed = [assess(results.of(c), criteria) for c in settled if not c.failed and results.seeds(c)]
     judged = {c.config.id: c for c in ranked(assessed, criteria)} if assessed else {}
     with quiet():
         study = optuna.create_study(directions=["maximize"] * len(criteria.objectives))
@@ -75,8 +75,9 @@ def _trial(
     index = space.branch_of(config.params) or 0
     params: dict[str, Any] = {"branch": index} if len(space.branches) > 1 else {}
     distributions: dict[str, BaseDistribution] = dict.fromkeys(params, _branches(space))
+    dimensions = space.branches[index].dimensions[config.params["method"]]
     for name, value in config.params.items():
-        if (dimension := space.branches[index].dimensions[name]).size > 1:
+        if (dimension := dimensions[name]).size > 1:
             key = _key(space, index, name)
             params[key], distributions[key] = _primitive(value), _distribution(dimension)
     # A failure is told as the worst of results, since TPE would learn nothing from a failed trial.
@@ -90,7 +91,8 @@ def _trial(
 
 
 def _ask_for_new(study: optuna.Study, samplers: Sequence[BaseSampler], space: Space, seen: set[str]) -> Params | None:
-    for study.sampler in samplers:
+    for sampler in samplers:
+        study.sampler = sampler
         trial = study.ask({"branch": _branches(space)} if len(space.branches) > 1 else None)
         index = trial.params.get("branch", 0)
         params = space.branches[index].draw(partial(_suggest, trial, space, index))

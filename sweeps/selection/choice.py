@@ -8,7 +8,6 @@ import numpy as np
 from sweeps.evaluation.estimates import paired_error
 from sweeps.evaluation.results import Results
 from sweeps.selection.criteria import Candidate, Criteria, assess, merits, shortfalls
-from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS
 
 __all__ = ["Choice", "choose", "ranked"]
@@ -16,7 +15,8 @@ __all__ = ["Choice", "choose", "ranked"]
 
 @dataclass(frozen=True)
 class Choice:
-    """
+    """The winner, and how the others stand to it.
+
     Attributes:
         ranking: The finalists, best first. Shortfalls include any in accuracy.
         behind: Those that were stopped early or are unfinished, and so cannot win.
@@ -42,6 +42,12 @@ class Choice:
         return self.winner.shortfall == 0
 
     @property
+    def in_order_of_proposal(self) -> list[Candidate]:
+        """The finalists as the sweep file lists them, for a comparison of named methods."""
+        order = self.winner.evaluation.sweep.configurations
+        return sorted(self.ranking, key=lambda candidate: order.index(candidate.config))
+
+    @property
     def cheapest(self) -> Candidate:
         """Of the winner and those tied with it."""
         return min([self.winner, *self.tied], key=lambda candidate: candidate.config.cost)
@@ -50,21 +56,17 @@ class Choice:
 def choose(results: Results, criteria: Criteria | None = None) -> Choice:
     """Only configurations with all seeds can win; while there is none, those with the most."""
     criteria = criteria or Criteria.of(results.spec.search)
-    seeds = {config.id: results.seeds(config) for config in results.configurations if not config.failed}
-    if not (most := max(seeds.values(), default=0)):
-        causes = [config.cause for config in results.configurations if config.cause]
-        reason = f"The first failure: {causes[0]}" if causes else "Run the sweep, or wait for it."
-        raise InputError(f"{results.folder.path} has no results to choose from. {reason}")
-    finalists = [config for config in results.configurations if seeds.get(config.id) == most]
-    ranking = ranked([assess(results, config, criteria) for config in finalists], criteria)
-    others = [config for config in results.configurations if 0 < seeds.get(config.id, 0) < most]
+    evaluations = results.evaluations()
+    most = max(evaluation.seeds for evaluation in evaluations)
+    ranking = ranked([assess(each, criteria) for each in evaluations if each.seeds == most], criteria)
+    others = [assess(each, criteria) for each in evaluations if each.seeds < most]
     qualified = [candidate for candidate in ranking if candidate.shortfall == 0]
     return Choice(
         criteria=criteria,
         ranking=ranking,
-        behind=sorted((assess(results, c, criteria) for c in others), key=lambda c: c.merits, reverse=True),
-        tied=[other for other in qualified[1:] if _is_tied(results, ranking[0], other, criteria)],
-        front=_pareto_front(results, qualified, criteria) if len(criteria.objectives) > 1 else [],
+        behind=sorted(others, key=lambda c: c.merits, reverse=True),
+        tied=[other for other in qualified[1:] if _is_tied(ranking[0], other, criteria)],
+        front=_pareto_front(qualified, criteria) if len(criteria.objectives) > 1 else [],
         complete=most == results.spec.seeds,
     )
 
@@ -76,17 +78,17 @@ def ranked(candidates: Sequence[Candidate], criteria: Criteria) -> list[Candidat
     return sorted(judged, key=lambda c: (c.shortfall, [-merit for merit in c.merits], c.config.cost, c.config.id))
 
 
-def _is_tied(results: Results, winner: Candidate, other: Candidate, criteria: Criteria) -> bool:
+def _is_tied(winner: Candidate, other: Candidate, criteria: Criteria) -> bool:
     objective = criteria.objectives[0]
-    lead, error = paired_error(results, winner, other, objective)
+    lead, error = paired_error(winner, other, objective)
     return METRICS[objective].sign * lead + error.quantile(0.95) <= criteria.tie_margin
 
 
-def _pareto_front(results: Results, qualified: Sequence[Candidate], criteria: Criteria) -> list[Candidate]:
+def _pareto_front(qualified: Sequence[Candidate], criteria: Criteria) -> list[Candidate]:
     options = []
     for candidate in qualified:
-        values = merits(results, candidate.config, criteria.objectives)
-        allowed = np.flatnonzero(shortfalls(results, candidate.config, criteria) == 0).tolist()
+        values = merits(candidate.evaluation, criteria.objectives)
+        allowed = np.flatnonzero(shortfalls(candidate.evaluation, criteria) == 0).tolist()
         for position in sorted(allowed, key=lambda position: position != candidate.position):
             options.append(replace(candidate, position=position, merits=tuple(values[:, position].tolist())))
     front: list[Candidate] = []

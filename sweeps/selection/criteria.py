@@ -8,10 +8,8 @@ import numpy as np
 
 from sweeps.definition.requirement import Requirement, metric_name
 from sweeps.definition.spec import Search
-from sweeps.evaluation.estimates import Setup
-from sweeps.evaluation.results import Results
+from sweeps.evaluation.results import Evaluation, Setup
 from sweeps.evaluation.statistics import defined_mean, standard_error
-from sweeps.store.records import Configuration
 from uqtrain.metrics import METRICS, Counts
 
 __all__ = ["Candidate", "Criteria", "assess", "merits", "shortfalls", "unmet"]
@@ -52,24 +50,23 @@ class Candidate(Setup):
     accuracy: float
 
 
-def assess(results: Results, config: Configuration, criteria: Criteria, seeds: int | None = None) -> Candidate:
+def assess(evaluation: Evaluation, criteria: Criteria, seeds: int | None = None) -> Candidate:
     """At the best threshold that meets the requirements, or else the nearest. UAcc settles ties."""
-    short = shortfalls(results, config, criteria, seeds)
-    values = merits(results, config, [*criteria.objectives, "uacc"], seeds)
+    short = shortfalls(evaluation, criteria, seeds)
+    values = merits(evaluation, [*criteria.objectives, "uacc"], seeds)
     position = int(np.lexsort([*-values[::-1].round(12), short])[0])
-    accuracy = float(results.values(config, "accuracy")[:seeds, 0].mean())
-    return Candidate(config, position, tuple(values[:-1, position].tolist()), float(short[position]), accuracy)
+    accuracy = float(evaluation.values("accuracy")[:seeds, 0].mean())
+    return Candidate(evaluation, position, tuple(values[:-1, position].tolist()), float(short[position]), accuracy)
 
 
-def merits(results: Results, config: Configuration, metrics: Sequence[str], seeds: int | None = None) -> np.ndarray:
+def merits(evaluation: Evaluation, metrics: Sequence[str], seeds: int | None = None) -> np.ndarray:
     """`[metrics, thresholds]`: validation means, signed so that more is better."""
-    means = [METRICS[name].sign * defined_mean(results.values(config, name)[:seeds]) for name in metrics]
+    means = [METRICS[name].sign * defined_mean(evaluation.values(name)[:seeds]) for name in metrics]
     return np.nan_to_num(means, nan=-np.inf)
 
 
 def shortfalls(
-    results: Results,
-    config: Configuration,
+    evaluation: Evaluation,
     criteria: Criteria,
     seeds: int | None = None,
     *,
@@ -79,12 +76,12 @@ def shortfalls(
 
     Ratios of counts are pooled over seeds, since one seed may have two errors or none.
     """
-    pooled = Counts(*(count[:seeds].mean(0) for count in results.counts(config)))
-    total = np.zeros(len(results.thresholds))
+    pooled = Counts(*(count[:seeds].mean(0) for count in evaluation.counts()))
+    total = np.zeros(len(evaluation.thresholds))
     for requirement in criteria.requirements:
         if requirement.metric in _NEED_ERRORS and not (pooled.tu + pooled.fc).any():
             continue
-        by_seed = results.values(config, requirement.metric)[:seeds]
+        by_seed = evaluation.values(requirement.metric)[:seeds]
         of_counts = METRICS[requirement.metric].of_counts
         value = defined_mean(by_seed) if of_counts is None else of_counts(pooled)
         missed = requirement.bound - value if requirement.operator[0] == ">" else value - requirement.bound
@@ -94,14 +91,14 @@ def shortfalls(
     return total
 
 
-def unmet(results: Results, candidate: Candidate, criteria: Criteria, threshold: float) -> list[str]:
+def unmet(candidate: Candidate, criteria: Criteria, threshold: float) -> list[str]:
     """The rules that it breaks at this threshold, which need not be its own or one of the sweep's."""
-    there = results.at_threshold(threshold)
+    there = candidate.evaluation.at(threshold).evaluation
     broken = [
         str(requirement)
         for requirement in criteria.requirements
-        if shortfalls(there, candidate.config, replace(criteria, requirements=(requirement,)))[0]
+        if shortfalls(there, replace(criteria, requirements=(requirement,)))[0]
     ]
-    if candidate.shortfall > shortfalls(results, candidate.config, criteria)[candidate.position]:
+    if candidate.shortfall > shortfalls(candidate.evaluation, criteria)[candidate.position]:
         broken.append(f"accuracy within {criteria.accuracy_margin:g} of the best")
     return broken

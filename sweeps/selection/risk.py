@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr, betainc
 
-from sweeps.evaluation.results import Results
-from sweeps.store.records import Configuration
+from sweeps.evaluation.results import Evaluation
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError
-from uqtrain.metrics import predictive_entropy
-from uqtrain.outcome import Outcome
+from uqtrain.fitting import Outcome
 
 __all__ = ["Certificate", "certify", "certify_threshold"]
 
@@ -56,8 +54,7 @@ class Certificate:
 
 
 def certify(
-    results: Results,
-    config: Configuration,
+    evaluation: Evaluation,
     max_risk: float,
     *,
     confidence: float = 0.95,
@@ -68,11 +65,9 @@ def certify(
     for name, value in {"--max-risk": max_risk, "--confidence": confidence}.items():
         if not 0 < value < 1:
             raise InputError(f"{name} must be a fraction between 0 and 1, not {value:g}.")
-    results.require_seed(config, seed)
-    outcome = outcome or results.outcomes(config)[seed]
-    scores = outcome.scores.astype(np.float64)
-    entropy = predictive_entropy(scores / scores.sum(1, keepdims=True), results.spec.entropy)
-    wrong = scores.argmax(1) != results.labels[outcome.rows]
+    results, outcome = evaluation.sweep, outcome or evaluation.outcome(seed)
+    entropy = results.manifest.score(outcome.outputs)
+    wrong = outcome.outputs.probabilities.argmax(1) != results.labels[outcome.rows]
 
     # A patient's rows are not independent, so one of them, drawn blindly, stands for the patient.
     shuffled = np.random.default_rng(0).permutation(np.flatnonzero(outcome.roles == Role.CALIBRATION))
@@ -81,7 +76,7 @@ def certify(
     threshold = certify_threshold(
         (entropy[cases], wrong[cases]),
         (entropy[pilot], wrong[pilot]),
-        results.thresholds,
+        evaluation.thresholds,
         max_risk,
         confidence,
     )

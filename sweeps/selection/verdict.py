@@ -6,49 +6,49 @@ from typing import Any
 import numpy as np
 
 from sweeps.evaluation.estimates import estimates, interval_method
-from sweeps.evaluation.results import Results
 from sweeps.evaluation.statistics import defined_mean
 from sweeps.selection.choice import Choice
 from sweeps.selection.criteria import Candidate, unmet
 from sweeps.selection.risk import Certificate
+from sweeps.store.state import SweepState
 
 __all__ = ["verdict"]
 
 
-def verdict(results: Results, choice: Choice, certificate: Certificate | None = None) -> dict[str, Any]:
+def verdict(sweep: SweepState, choice: Choice, certificate: Certificate | None = None) -> dict[str, Any]:
     """If a certificate has a threshold, the winner's figures are at that one."""
-    winner, criteria, spec = choice.winner, choice.criteria, results.spec
+    winner, criteria, spec = choice.winner, choice.criteria, sweep.spec
     certified = certificate.threshold if certificate else None
     position = winner.position if certified is None else spec.thresholds.index(certified)
-    broken = unmet(results, winner, criteria, spec.thresholds[position])
+    broken = unmet(winner, criteria, spec.thresholds[position])
     winner = replace(winner, position=position)
-    validation, test = estimates(results, winner, "validation"), estimates(results, winner, "test")
+    validation, test = estimates(winner, "validation"), estimates(winner, "test")
     shown = list(dict.fromkeys([*criteria.objectives, "accuracy", "uacc", "usen", "coverage"]))
 
     def brief(candidate: Candidate) -> dict[str, Any]:
         config = candidate.config
-        means = {m: float(defined_mean(results.values(config, m))[candidate.position]) for m in shown}
+        means = {m: float(defined_mean(candidate.values(m))) for m in shown}
         return {
             "config_id": config.id,
             "label": config.label,
-            "name": results.name(config),
+            "name": sweep.name(config),
             "params": config.params,
-            "threshold": float(results.thresholds[candidate.position]),
-            "seeds": results.seeds(config),
-            "state": results.state(config),
+            "threshold": candidate.threshold,
+            "seeds": sweep.seeds(config),
+            "state": sweep.state(config),
             "meets_requirements": candidate.shortfall == 0,
             "cost": config.cost,
             "validation": means,
         }
 
     def ranked_row(candidate: Candidate) -> dict[str, Any]:
-        if not results.manifest.fixed_comparison:
+        if not sweep.manifest.fixed_comparison:
             return brief(candidate)
-        values = {name: results.values(candidate.config, name, "test")[:, candidate.position] for name in shown}
+        values = {name: candidate.values(name, "test") for name in shown}
         return brief(candidate) | {"test": {name: float(defined_mean(v)) for name, v in values.items()}}
 
-    searched = len(results.configurations) > 1 and not results.manifest.fixed_comparison
-    errors = results.values(winner.config, "tu", "test")[:, 0] + results.values(winner.config, "fc", "test")[:, 0]
+    searched = len(sweep.configurations) > 1 and not sweep.manifest.fixed_comparison
+    errors = winner.values("tu", "test") + winner.values("fc", "test")
     return brief(winner) | {
         "meets_requirements": not broken,
         "unmet": broken,
@@ -59,12 +59,12 @@ def verdict(results: Results, choice: Choice, certificate: Certificate | None = 
         "accuracy_margin": criteria.accuracy_margin,
         "tie_margin": criteria.tie_margin,
         "complete": choice.complete,
-        "positive": results.classes[results.manifest.positive] if len(results.classes) == 2 else None,
+        "positive": sweep.classes[sweep.manifest.positive] if len(sweep.classes) == 2 else None,
         "intervals": {
-            "validation": interval_method(results, "validation"),
-            "test": interval_method(results, "test"),
+            "validation": interval_method(sweep.manifest, "validation"),
+            "test": interval_method(sweep.manifest, "test"),
         },
-        "test_rows": results.manifest.role_sizes["test"],
+        "test_rows": sweep.manifest.role_sizes["test"],
         "test_errors": float(np.mean(errors)),
         "test_optimistic": spec.split.test_per_seed and (searched or len(spec.thresholds) > 1),
         "flag_nothing": {"validation": validation["accuracy"].mean, "test": test["accuracy"].mean},
@@ -76,8 +76,8 @@ def verdict(results: Results, choice: Choice, certificate: Certificate | None = 
         "leaderboard": [ranked_row(candidate) for candidate in choice.ranking],
         "behind": [brief(candidate) for candidate in choice.behind],
         "failed": [
-            {"config_id": config.id, "name": results.name(config), "cause": config.cause}
-            for config in results.configurations
+            {"config_id": config.id, "name": sweep.name(config), "cause": config.cause}
+            for config in sweep.configurations
             if config.failed
         ],
     }

@@ -5,7 +5,6 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,40 +13,20 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save
 
-from sweeps.store.records import FORMAT_VERSION, Configuration, Manifest, Progress, Provenance
-from uqtrain.data.dataset import Dataset
+from sweeps.store import records
+from sweeps.store.blocks import StoredBlock, read_checked, tensor_bytes, write_checked
+from sweeps.store.records import Configuration, Manifest, Progress, Provenance
+from uqtrain.data.dataset import Dataset, features_digest, groups_digest, labels_digest
 from uqtrain.data.preprocessing import Preprocessor
-from uqtrain.data.problem import Fold
 from uqtrain.errors import InputError
 from uqtrain.files import write_atomically
-from uqtrain.outcome import Outcome
+from uqtrain.fitting import Outcome
+from uqtrain.problem import Fold
 
-__all__ = ["StoredBlock", "SweepFolder"]
+__all__ = ["SweepFolder"]
 
 _CONFIGURATIONS = TypeAdapter(list[Configuration])
-_BY_ROW, _BY_SEED = ("rows", "roles", "scores", "aleatoric"), ("training_loss", "validation_loss")
-
-
-@dataclass(frozen=True)
-class StoredBlock:
-    """A file of some seeds' outcomes for one configuration."""
-
-    path: Path
-    seeds: list[int]
-    provenance: Provenance
-
-    def read(self) -> dict[int, Outcome]:
-        arrays = load_file(self.path)
-        ends = arrays["sizes"].cumsum()
-        return {
-            seed: Outcome(
-                **{name: arrays[name][end - size : end] for name in _BY_ROW},
-                **{name: arrays[name][position] for name in _BY_SEED},
-            )
-            for position, (seed, size, end) in enumerate(zip(self.seeds, arrays["sizes"], ends, strict=True))
-        }
 
 
 class SweepFolder:
@@ -67,6 +46,11 @@ class SweepFolder:
             raise InputError(f"{nearest} is a file, so the sweep's folder cannot be made there.")
         if self.is_running():
             raise self._busy()
+        if not self.exists() and self.has_predictions():
+            raise InputError(
+                f"{self.path} holds predictions but no sweep.json, so nothing tells what data they are of. "
+                "Restore that file, or move the folder away, or use another name."
+            )
         if nearest == self.path and not (self.exists() or self._lock.exists() or self.log.exists()):
             for stray in self.path.iterdir():
                 raise InputError(f"{self.path} holds {stray.name} and is no sweep's folder. Use another name.")
@@ -100,20 +84,15 @@ class SweepFolder:
             inside = sorted(str(found.parent) for found in self.path.glob("*/sweep.json"))
             hint = f" Sweeps inside it: {', '.join(inside)}." if inside else ""
             raise InputError(f"{self.path} is not a sweep's folder: it has no sweep.json.{hint}")
-        with self._reading("sweep.json") as path:
-            keys = json.loads(path.read_bytes())
-            if keys["format"] <= FORMAT_VERSION:
-                return Manifest.model_validate(keys)
-        raise InputError(
-            f"{self.path} has format {keys['format']}, and this uqsweep reads up to {FORMAT_VERSION}. Upgrade it."
-        )
+        with self._reading("sweep.json"):
+            return Manifest.model_validate(self._read_migrated("sweep.json"))
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_atomically(self.path / "sweep.json", manifest.model_dump_json(indent=2).encode())
 
     def read_configurations(self) -> list[Configuration]:
         with self._reading("configurations.json") as path:
-            return _CONFIGURATIONS.validate_json(path.read_bytes()) if path.exists() else []
+            return _CONFIGURATIONS.validate_python(self._read_migrated(path.name)) if path.exists() else []
 
     def write_configurations(self, configurations: list[Configuration]) -> None:
         write_atomically(self.path / "configurations.json", _CONFIGURATIONS.dump_json(configurations, indent=1))
@@ -125,10 +104,23 @@ class SweepFolder:
     def write_progress(self, progress: Progress) -> None:
         write_atomically(self.path / "progress.json", progress.model_dump_json().encode())
 
-    def read_array(self, name: str) -> np.ndarray | None:
-        """`features`, `labels`, `groups` or `views`."""
-        with self._reading("data.safetensors") as path, safe_open(path, "np") as file:
-            return file.get_tensor(name) if name in file.keys() else None  # noqa: SIM118
+    def read_labels(self, manifest: Manifest) -> np.ndarray:
+        with self._reading_data() as file:
+            labels = file.get_tensor("labels")
+            _require_digest(manifest, "labels", labels_digest(labels, manifest.classes))
+        return labels
+
+    def read_groups(self, manifest: Manifest) -> np.ndarray:
+        with self._reading_data() as file:
+            _require_digest(manifest, "groups", groups_digest(groups := file.get_tensor("groups")))
+        return groups
+
+    def read_features(self, manifest: Manifest) -> tuple[np.ndarray, np.ndarray | None]:
+        """The features, and their augmented views if there are any."""
+        with self._reading_data() as file:
+            features, views = file.get_tensor("features"), file.get_tensor("views") if "views" in file.keys() else None  # noqa: SIM118
+            _require_digest(manifest, "features", features_digest(features, views))
+        return features, views
 
     def read_rows(self) -> tuple[np.ndarray, pd.DataFrame]:
         """Each row's id, and the source's columns."""
@@ -138,9 +130,9 @@ class SweepFolder:
 
     def write_data(self, dataset: Dataset) -> None:
         arrays = {name: getattr(dataset, name) for name in ("features", "labels", "groups", "views")}
-        content = _tensors({name: array for name, array in arrays.items() if array is not None})
+        content = tensor_bytes({name: array for name, array in arrays.items() if array is not None})
         stored = self.path / "data.safetensors"
-        if not stored.exists() or stored.stat().st_size != len(content):
+        if not stored.exists() or stored.read_bytes() != content:
             write_atomically(stored, content)
         columns = {f"column:{name}": column.to_numpy() for name, column in dataset.columns.items()}
         write_atomically(self.path / "rows.parquet", pd.DataFrame({"id": dataset.ids, **columns}).to_parquet())
@@ -148,35 +140,27 @@ class SweepFolder:
     def read_fold(self, seed: int) -> Fold | None:
         """None if it is absent or damaged, as it can be fitted again."""
         try:
-            arrays = load_file(self.path / "folds" / f"{seed:04}.safetensors")
-        except (FileNotFoundError, SafetensorError):
+            arrays, _ = read_checked(self.path / "folds" / f"{seed:04}.safetensors")
+        except (FileNotFoundError, SafetensorError, ValueError):
             return None
         return Fold(arrays.pop("roles"), Preprocessor(**arrays))
 
     def write_fold(self, seed: int, fold: Fold) -> None:
-        content = _tensors({"roles": fold.roles, **fold.preprocessor.arrays()})
-        write_atomically(self.path / "folds" / f"{seed:04}.safetensors", content)
+        write_checked(
+            self.path / "folds" / f"{seed:04}.safetensors", {"roles": fold.roles, **fold.preprocessor.arrays()}
+        )
+
+    def has_predictions(self) -> bool:
+        return any(self.path.glob("predictions/*/*.safetensors"))
 
     def find_blocks(self, config_id: str) -> tuple[list[StoredBlock], list[Path]]:
         """The whole files of a configuration, and the damaged ones."""
-        blocks, damaged = [], []
-        for path in sorted((self.path / "predictions" / config_id).glob("*.safetensors")):
-            try:
-                with safe_open(path, "np") as file:
-                    provenance = Provenance.model_validate_json(file.metadata()["provenance"])
-                    blocks.append(StoredBlock(path, file.get_tensor("seeds").tolist(), provenance))
-            except (SafetensorError, ValueError):
-                damaged.append(path)
-        return blocks, damaged
+        files = sorted((self.path / "predictions" / config_id).glob("*.safetensors"))
+        found = {path: StoredBlock.open(path) for path in files}
+        return [block for block in found.values() if block], [path for path, block in found.items() if not block]
 
     def write_block(self, config_id: str, outcomes: dict[int, Outcome], provenance: Provenance) -> StoredBlock:
-        seeds, each = list(outcomes), list(outcomes.values())
-        arrays = {"seeds": np.array(seeds), "sizes": np.array([len(outcome.rows) for outcome in each])}
-        arrays |= {name: np.concatenate([getattr(outcome, name) for outcome in each]) for name in _BY_ROW}
-        arrays |= {name: np.stack([getattr(outcome, name) for outcome in each]) for name in _BY_SEED}
-        path = self.path / "predictions" / config_id / f"{seeds[0]:04}-{seeds[-1]:04}.safetensors"
-        write_atomically(path, _tensors(arrays, provenance=provenance.model_dump_json()))
-        return StoredBlock(path, seeds, provenance)
+        return StoredBlock.write(self.path / "predictions" / config_id, outcomes, provenance)
 
     def clear_folds(self) -> None:
         shutil.rmtree(self.path / "folds", ignore_errors=True)
@@ -185,13 +169,33 @@ class SweepFolder:
     def _busy(self) -> InputError:
         return InputError(f"Another uqsweep is already running in {self.path}. Wait, or use another name.")
 
+    def _read_migrated(self, name: str) -> Any:
+        """A JSON record, in the current format whichever the folder has."""
+        stored = json.loads((self.path / "sweep.json").read_bytes())["format"]
+        if stored > records.FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format {stored}, and this uqsweep reads up to {records.FORMAT_VERSION}. Upgrade it."
+            )
+        record = json.loads((self.path / name).read_bytes())
+        for version in range(stored, records.FORMAT_VERSION):
+            record = records.MIGRATIONS[version](name, record)
+        return record
+
+    @contextmanager
+    def _reading_data(self) -> Iterator[Any]:
+        with self._reading("data.safetensors") as path, safe_open(path, "np") as file:
+            yield file
+
     @contextmanager
     def _reading(self, name: str) -> Iterator[Path]:
         try:
             yield self.path / name
+        except InputError:
+            raise
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             raise InputError(f"{self.path / name} is damaged: {str(error).splitlines()[0]}") from error
 
 
-def _tensors(arrays: dict[str, Any], **metadata: str) -> bytes:
-    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, metadata or None)
+def _require_digest(manifest: Manifest, part: str, digest: str) -> None:
+    if manifest.identity[f"data {part}"] != digest:
+        raise ValueError(f"its {part} are not the sweep's. Run the sweep again to restore them.")

@@ -6,14 +6,13 @@ import secrets
 import sys
 from typing import Any
 
+from sweeps.credentials import without_credentials
 from sweeps.definition.inputs import Inputs
 from sweeps.definition.sweep_file import Sweep
 from sweeps.store.folder import SweepFolder
-from sweeps.store.records import Manifest
-from sweeps.tracking.address import without_credentials
-from sweeps.versions import installed_versions
+from sweeps.store.records import Manifest, installed_versions
 from uqtrain.errors import InputError
-from uqtrain.outcome import ENGINE_VERSION
+from uqtrain.problem import ENGINE_VERSION
 
 __all__ = ["code_digests", "open_for_run"]
 
@@ -27,15 +26,17 @@ def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
         trained = [c.params for c in configurations if folder.find_blocks(c.id)[0]]
         used = {str(value).partition(":")[0] for params in trained for value in params.values()}
         stored_code = {module: digest for module, digest in stored.code.items() if module in used}
-        if trained:
+        if folder.has_predictions():
+            identity["engine version"] = min(stored.engine_version, ENGINE_VERSION)
             _refuse_differences(folder, stored.identity, identity, stored_code, code)
         elif stored.identity != identity:
             folder.clear_folds()
-            folder.write_configurations([])
+            configurations = []
         if not stored.fixed_comparison and any(sweep.space.branch_of(params) is None for params in trained):
             is_fixed_comparison = False  # Narrowing a search to its winner does not undo the search.
         code = stored_code | code
         sweep_id = stored.id if stored.identity == identity else sweep_id
+        folder.write_configurations(configurations)  # In the current format, as the manifest will be.
     else:
         folder.clear_folds()
 

@@ -1,19 +1,31 @@
 """The JSON records of a sweep folder. docs/format.md describes them."""
 
+import platform
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sweeps.definition.spec import SweepSpec
+from uqtrain.scores import ENTROPIES, Score
+from uqtrain.targets import TARGETS, Target
 
-__all__ = ["FORMAT_VERSION", "Configuration", "Manifest", "Progress", "Provenance"]
+__all__ = ["FORMAT_VERSION", "MIGRATIONS", "Configuration", "Manifest", "Progress", "Provenance", "installed_versions"]
 
 FORMAT_VERSION = 1
 
+# For each earlier format, what turns a record of it into one of the next: `(file name, JSON) -> JSON`.
+# Records are migrated as they are read, so a folder that is only read is never changed.
+MIGRATIONS: dict[int, Callable[[str, Any], Any]] = {}
+
+_PACKAGES = ("uqsweep", "torch", "numpy", "scikit-learn", "imbalanced-learn", "ray", "optuna", "mlflow")
+
 
 class Manifest(BaseModel):
-    """
+    """What a sweep is, as `sweep.json` holds it.
+
     Attributes:
         id: Tells this sweep from any other of its name, wherever the folder is copied.
         identity: All that a stored prediction depends on, besides its configuration and seed.
@@ -22,7 +34,7 @@ class Manifest(BaseModel):
         role_sizes: Rows of each role in a typical seed.
     """
 
-    format: int = FORMAT_VERSION
+    format: int = Field(default_factory=lambda: FORMAT_VERSION)
     id: str
     spec: SweepSpec
     identity: dict[str, Any]
@@ -39,12 +51,30 @@ class Manifest(BaseModel):
     versions: dict[str, str]
 
     @property
+    def target(self) -> Target:
+        return TARGETS[self.spec.task](len(self.classes))
+
+    @property
+    def score(self) -> Score:
+        """What the thresholds apply to."""
+        return ENTROPIES[self.spec.entropy]
+
+    @property
+    def greatest_score(self) -> float:
+        return self.score.greatest(len(self.classes))
+
+    @property
+    def engine_version(self) -> int:
+        return self.identity["engine version"]
+
+    @property
     def fingerprint(self) -> str:
         return "-".join(self.identity[f"data {part}"] for part in ("features", "labels", "groups"))
 
 
 class Configuration(BaseModel):
-    """
+    """One point of the space, and what has become of it.
+
     Attributes:
         wave: Configurations of one wave were proposed together and race each other.
         cost: Estimated CPU seconds for one seed.
@@ -86,3 +116,13 @@ class Progress(BaseModel):
     settled: int
     trials: int
     best: str | None
+
+
+def installed_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            versions[package] = version(package)
+        except PackageNotFoundError:
+            continue
+    return versions

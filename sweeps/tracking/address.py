@@ -1,28 +1,18 @@
-"""Where MLflow's store is, and how to speak of it without giving away a password."""
+"""Where MLflow's store is."""
 
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
+from sweeps.credentials import without_credentials
 from uqtrain.errors import InputError
 
-__all__ = ["TrackingAddress", "without_credentials"]
+__all__ = ["TrackingAddress"]
 
-_USER_AND_PASSWORD = re.compile(r"(?<=://)\S*@")
-_SECRET_PARAMETER = re.compile(r"[?&](\w*(?:password|pwd|token|secret|key)\w*)=([^&\s]*)", re.IGNORECASE)
 _DATABRICKS = re.compile(r"databricks|https?://[^/]*\.(databricks\.com|azuredatabricks\.net)(:|/|$)")
-_SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
-
-
-def without_credentials(uri: str | None) -> str | None:
-    """
-    >>> without_credentials("https://ann:p@ss@host:5000/x?token=abc")
-    'https://host:5000/x'
-    """
-    return uri and _SECRET_PARAMETER.sub("", _USER_AND_PASSWORD.sub("", uri))
 
 
 @dataclass(frozen=True)
@@ -73,12 +63,3 @@ class TrackingAddress:
 
     def __str__(self) -> str:
         return str(without_credentials(self.uri))
-
-    def redact(self, text: str) -> str:
-        secrets = [os.environ.get(name, "") for name in _SECRET_VARIABLES]
-        secrets += [found[:-1].partition(":")[2] for found in _USER_AND_PASSWORD.findall(self.uri)]
-        secrets += [value for _, value in _SECRET_PARAMETER.findall(self.uri)]
-        text = _USER_AND_PASSWORD.sub("", text)
-        for secret in filter(None, secrets):
-            text = text.replace(secret, "***").replace(unquote(secret), "***")
-        return text

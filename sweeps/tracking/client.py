@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from filelock import FileLock
 
+from sweeps.credentials import redact
 from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.errors import UnfinishedError
 from sweeps.tracking.address import TrackingAddress
@@ -75,7 +76,7 @@ def using_mlflow(address: TrackingAddress) -> Iterator[None]:
 
 
 def _explained(address: TrackingAddress, error: Exception) -> TrackingError:
-    reason = address.redact(str(error).strip().partition("\n")[0])[:400] or type(error).__name__
+    reason = redact(str(error).strip().partition("\n")[0], address.uri)[:400] or type(error).__name__
     has_other_version = any(sign in reason for sign in _OTHER_VERSION)
     if address.is_embedded and has_other_version:
         return BrokenStoreError(f"{address.embedded_file} was made by another version of MLflow.")

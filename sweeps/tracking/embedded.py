@@ -1,4 +1,7 @@
-"""What is done to the embedded SQLite store directly, because MLflow does it slowly, unsafely or not at all."""
+"""What is done to the embedded SQLite store directly, because MLflow does it slowly, unsafely or not at all.
+
+This is the one use of MLflow's tables.
+"""
 
 import math
 import shutil
@@ -14,8 +17,10 @@ from pathlib import Path
 from sweeps.tracking.address import TrackingAddress
 from uqtrain.files import write_atomically
 
-__all__ = ["create_whole", "is_damaged", "repair", "replace_history"]
+__all__ = ["create_whole", "has_known_tables", "is_damaged", "repair", "replace_history"]
 
+_METRIC_TABLES = ("metrics", "latest_metrics")
+_METRIC_COLUMNS = {"run_uuid", "key", "timestamp", "step", "value", "is_nan"}
 _MOST = sys.float_info.max  # MLflow stores an infinity as this.
 
 
@@ -73,6 +78,13 @@ def _upgrade_copy(file: Path, copy: TrackingAddress) -> bool:
     return True
 
 
+def has_known_tables(file: Path) -> bool:
+    """Whether `replace_history` may be used. If a later MLflow changes these tables, its client serves instead."""
+    with closing(sqlite3.connect(file, timeout=30)) as store:
+        columns = [{row[1] for row in store.execute(f"PRAGMA table_info({table})")} for table in _METRIC_TABLES]
+    return columns == [_METRIC_COLUMNS] * len(_METRIC_TABLES)
+
+
 def replace_history(
     file: Path, run_id: str, erased: Collection[str], series: Iterable[tuple[str, list[float]]], timestamp: int
 ) -> None:
@@ -86,7 +98,7 @@ def replace_history(
         for step, value in enumerate(values)
     ]
     with closing(sqlite3.connect(file, timeout=30)) as store, store:
-        for table in ("metrics", "latest_metrics"):
+        for table in _METRIC_TABLES:
             store.executemany(f"DELETE FROM {table} WHERE run_uuid = ? AND key = ?", [(run_id, key) for key in erased])
         store.executemany(
             "INSERT INTO metrics (run_uuid, key, timestamp, step, value, is_nan) VALUES (?, ?, ?, ?, ?, ?)", rows

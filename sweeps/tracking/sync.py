@@ -17,7 +17,7 @@ from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import BrokenStoreError, connect, patiently, using_mlflow
 from sweeps.tracking.contents import RunContents, Series
-from sweeps.tracking.embedded import repair, replace_history
+from sweeps.tracking.embedded import has_known_tables, repair, replace_history
 from sweeps.tracking.experiments import experiment_of
 from uqtrain.errors import InputError
 
@@ -58,8 +58,7 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
         results = Results(folder)
         experiment = patiently(lambda _: experiment_of(client, address, folder))
         runs = _runs_by_config(client, experiment)
-        any_results = any(results.seeds(c) and not c.failed for c in results.configurations)
-        choice = choose(results) if final and any_results else None
+        choice = choose(results) if final and results.trained() else None
         winner = choice.winner.config if choice and choice.meets_requirements else None
 
         def write(contents: RunContents, is_repeat: bool) -> None:
@@ -72,7 +71,7 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
         for config in results.configurations:
             is_settled = results.state(config) != "waiting"
             if is_settled or (final and (results.seeds(config) or config.id in runs)):
-                patiently(partial(write, RunContents(results, config, config is winner)))
+                patiently(partial(write, RunContents(results.of(config), config is winner)))
         if choice and (page := folder.report / "index.html").is_file():
             client.log_artifact(runs[choice.winner.config.id].info.run_id, str(page), "report")
         return len(runs)
@@ -134,12 +133,15 @@ class _RunWriter:
             if _STAMP in stored:
                 client.delete_tag(self._id, _STAMP)
             test_keys = {key for key in self._run.data.metrics if key.startswith("test.")}
-            if not stored.get(_STAMP, "").startswith(contents.digest):
+            is_new = not stored.get(_STAMP, "").startswith(contents.digest)
+            if is_new:
                 client.log_batch(self._id, params=[Param(*item) for item in contents.params().items()])
                 self._replace(self._run.data.metrics.keys() - test_keys, contents.validation_series())
-                with tempfile.TemporaryDirectory() as files:
-                    contents.write_files(Path(files))
-                    client.log_artifacts(self._id, files)
+            with tempfile.TemporaryDirectory() as files:
+                if is_new:
+                    contents.write_charts(Path(files))
+                contents.write_summary(Path(files))
+                client.log_artifacts(self._id, files)
             self._replace(test_keys, contents.test_series())
         # So that the duration which the UI shows is the training's.
         ending = _STATUS[wanted["state"]], self._run.info.start_time + int(1000 * contents.training_seconds)
@@ -156,7 +158,7 @@ class _RunWriter:
         from mlflow.entities import Metric
 
         stored_keys, now = {key for key in keys if _is_ours(key)}, int(time.time() * 1000)
-        if self._address.is_embedded:
+        if self._address.is_embedded and has_known_tables(self._address.embedded_file):
             earlier = [(key, values[:-1]) for key, values in series.items() if len(values) > 1]
             replace_history(self._address.embedded_file, self._id, {*stored_keys, *series}, earlier, now)
             points = {(key, len(values) - 1): values[-1] for key, values in series.items()}

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from uqtrain.errors import InputError
 
-__all__ = ["Dataset", "as_features", "features_digest", "ordered_classes"]
+__all__ = ["Dataset", "as_features", "features_digest", "groups_digest", "labels_digest", "ordered_classes"]
 
 MAX_CLASSES = 200
 
@@ -74,13 +74,21 @@ class Dataset:
         """A digest of each part that results depend on, so that a change can be named."""
         return {
             "features": features_digest(self.features, self.views),
-            "labels": _digest([self.labels, np.frombuffer(json.dumps(self.classes).encode(), np.uint8)]),
-            "groups": _digest([self.groups]),
+            "labels": labels_digest(self.labels, self.classes),
+            "groups": groups_digest(self.groups),
         }
 
 
 def features_digest(features: np.ndarray, views: np.ndarray | None) -> str:
     return _digest([features] if views is None else [features, views])
+
+
+def labels_digest(labels: np.ndarray, classes: Sequence[str]) -> str:
+    return _digest([labels, np.frombuffer(json.dumps(classes).encode(), np.uint8)])
+
+
+def groups_digest(groups: np.ndarray) -> str:
+    return _digest([groups])
 
 
 def as_features(values: ArrayLike) -> np.ndarray:

@@ -29,6 +29,7 @@ class Splitter:
 
     Args:
         test_rows: A mask of the rows that must be the test set, in place of drawing one.
+        strata: The target's, by default the labels.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Splitter:
         test_per_seed: bool = False,
         seed: int = 0,
         test_rows: np.ndarray | None = None,
+        strata: np.ndarray | None = None,
     ) -> None:
         self._dataset, self._seed = dataset, seed
         self.held_out = np.full(len(dataset), Role.TRAIN, dtype=np.int8)
@@ -56,6 +58,8 @@ class Splitter:
         self._shares = {role: share for role, share in shares.items() if share > 0}
         self._redrawn = {Role.VALIDATION, Role.TEST} if test_per_seed else {Role.VALIDATION}
         self._class_sizes = self._count_classes(self.held_out == Role.TRAIN)
+        self._strata = dataset.labels if strata is None else strata
+        self._rarity = np.bincount(self._strata[self.held_out == Role.TRAIN]).argsort(kind="stable").argsort()
         self._check_classes()
         once = [role for role in self._shares if role not in self._redrawn]
         self.held_out = self._draw(self.held_out, once, np.random.default_rng([seed, 0]))
@@ -107,10 +111,9 @@ class Splitter:
         """The rows of random groups that make up `share` of each stratum's training rows."""
         rows = np.flatnonzero(roles == Role.TRAIN)
         _, group_of_row, sizes = np.unique(self._dataset.groups[rows], return_inverse=True, return_counts=True)
-        # A group of mixed labels counts as its rarest class, which is the one most easily left out.
-        rarity = self._class_sizes.argsort(kind="stable").argsort()
-        strata = np.full(len(sizes), len(rarity))
-        np.minimum.at(strata, group_of_row, rarity[self._dataset.labels[rows]])
+        # A group of mixed strata counts as its rarest, which is the one most easily left out.
+        strata = np.full(len(sizes), len(self._rarity))
+        np.minimum.at(strata, group_of_row, self._rarity[self._strata[rows]])
         taken = np.zeros(len(sizes), dtype=bool)
         for stratum in np.unique(strata):
             groups = rng.permutation(np.flatnonzero(strata == stratum))

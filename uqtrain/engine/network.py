@@ -29,8 +29,8 @@ class StackedNetwork(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, settings: Settings, streams: Streams) -> None:
         super().__init__()
-        self.streams, self.passes = streams, settings.heeded("passes")
-        self.level = dropout_level(settings.heeded("dropout"))
+        self.streams, self.passes = streams, settings.effective("passes")
+        self.level = dropout_level(settings.effective("dropout"))
         self.gain = 256 / (256 - self.level)
         method = get_method(settings.method)
         self.drops_at_prediction = self.level > 0 and "passes" in method.settings
@@ -110,7 +110,7 @@ def _initial_weights(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """`nn.Linear`'s initialisation. A narrower member is padded with units whose weights are all zero:
     they get no gradient, so they stay so."""
-    jitter = settings.heeded("hidden_jitter")
+    jitter = settings.effective("hidden_jitter")
 
     def units(width: int, jitter: float = 0) -> Tensor:
         own_width = (width * (1 + jitter * streams.uniform(1, 1))).round().clamp(min=1)

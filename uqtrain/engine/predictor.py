@@ -1,4 +1,4 @@
-"""One seed's trained model: from preprocessed rows to class scores and their expected entropy."""
+"""One seed's trained model: from preprocessed rows to probabilities and their expected entropy."""
 
 import math
 from collections.abc import Iterator
@@ -9,11 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqtrain.data.problem import Rows
 from uqtrain.engine.network import SampledNetworks
-from uqtrain.engine.unstacked import SampledModules
+from uqtrain.engine.streams import Streams
+from uqtrain.engine.unstacked import SampledModules, UnstackedNetworks, global_seed
+from uqtrain.outputs import Outputs
+from uqtrain.problem import EvaluationSet
+from uqtrain.settings import Settings
+from uqtrain.targets import Target
 
-__all__ = ["Predictor"]
+__all__ = ["Predictor", "load_predictor"]
 
 _VALUES_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}
 _TEMPERATURE_BOUNDS = (0.05, 20.0)
@@ -23,37 +27,32 @@ _TINY = 1e-37
 
 @dataclass(frozen=True)
 class Predictor:
-    """
+    """Networks whose noise is drawn, and their temperature.
+
     Attributes:
-        temperature: `[tasks]`, which divides the logits. More than one task means one-vs-all.
+        temperature: `[heads]`, which divides the logits. More than one head means one-vs-all.
     """
 
     networks: SampledNetworks | SampledModules
     temperature: Tensor
 
     @torch.no_grad()
-    def predict(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scores `[rows, classes]` and aleatoric entropy `[rows, 1 + classes]`, in nats.
-
-        Scores are mean probabilities; in one-vs-all each is its own network's, and they need not sum to 1.
-        The entropy is that of the whole prediction, then of each class against the rest.
-        """
-        parts = [self._summarise(logits) for logits in self._logits(features)]
-        scores, aleatoric = (torch.cat(part, 1).T.contiguous().cpu().numpy() for part in zip(*parts, strict=True))
-        return scores, aleatoric
+    def predict(self, inputs: np.ndarray) -> Outputs:
+        parts = [self._summarise(logits) for logits in self._logits(inputs)]
+        means, aleatoric = (torch.cat(part, 1).T.contiguous().cpu().numpy() for part in zip(*parts, strict=True))
+        return Outputs(means, aleatoric)
 
     @torch.no_grad()
-    def calibrated(self, rows: Rows) -> Self:
-        """With the temperature of each task that gives these rows the greatest likelihood."""
-        step = math.ceil(len(rows.labels) / _TEMPERATURE_ROWS)
-        logits = torch.cat(list(self._logits(rows.features[::step])), 3)
-        labels = torch.from_numpy(rows.labels[::step]).to(logits.device)
-        targets = [labels] if len(logits) == 1 else [(labels == task).long() for task in range(len(logits))]
-        fitted = [_fit_temperature(*task) for task in zip(logits, targets, strict=True)]
+    def with_temperature(self, rows: EvaluationSet, target: Target) -> Self:
+        """With the temperature of each head that gives these rows the greatest likelihood."""
+        rows = rows.thinned(_TEMPERATURE_ROWS)
+        logits = torch.cat(list(self._logits(rows.inputs)), 3)
+        labels = torch.as_tensor(rows.labels, device=logits.device)
+        fitted = [_fit_temperature(own, target.head_labels(labels, head)) for head, own in enumerate(logits)]
         return replace(self, temperature=self.temperature.new_tensor(fitted))
 
     def _logits(self, features: np.ndarray) -> Iterator[Tensor]:
-        """`[tasks, draws, outputs, rows]`, a cache's worth of rows at a time."""
+        """`[heads, draws, outputs, rows]`, a cache's worth of rows at a time."""
         device = self.temperature.device
         at_once = max(64, _VALUES_AT_ONCE[device.type] // self.networks.values_per_row // 16 * 16)
         for rows in torch.from_numpy(features).to(device).split(at_once):
@@ -63,13 +62,27 @@ class Predictor:
     def _summarise(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = (logits / self.temperature.view(-1, 1, 1, 1)).softmax(2)
         one_vs_all = len(probabilities) > 1
-        scores = probabilities[:, :, 1].transpose(0, 1).clamp(min=_TINY) if one_vs_all else probabilities[0]
-        # Weighting each draw by its total makes the draws average to the normalised mean scores, which
+        draws = probabilities[:, :, 1].transpose(0, 1).clamp(min=_TINY) if one_vs_all else probabilities[0]
+        # Weighting each draw by its total makes the draws average to the normalised mean, which
         # keeps the epistemic remainder from going negative. For one softmax the totals are 1.
-        totals = scores.sum(1, keepdim=True)
-        whole = (_entropy(scores / totals) * totals).sum((0, 1)) / totals.sum((0, 1))
-        by_class = (_entropy(scores) + _entropy(1 - scores)).mean(0)
-        return scores.mean(0), torch.cat([whole[None], by_class])
+        totals = draws.sum(1, keepdim=True)
+        whole = (_entropy(draws / totals) * totals).sum((0, 1)) / totals.sum((0, 1))
+        by_class = (_entropy(draws) + _entropy(1 - draws)).mean(0)
+        return draws.mean(0), torch.cat([whole[None], by_class])
+
+
+def load_predictor(
+    arrays: dict[str, np.ndarray], settings: Settings, inputs: int, classes: int, seed: int
+) -> Predictor:
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    temperature = tensors.pop("temperature")
+    if "0.weight" in tensors:
+        return Predictor(SampledNetworks(tensors), temperature)
+    streams = Streams([seed], len(temperature) * settings.effective("members"))
+    with global_seed(seed, streams.device):
+        networks = UnstackedNetworks(inputs, 2 if len(temperature) > 1 else classes, settings, streams)
+    networks.load_state_dict(tensors)
+    return Predictor(networks.sample(0), temperature)
 
 
 def _entropy(probabilities: Tensor) -> Tensor:

@@ -1,26 +1,40 @@
 """Features for a list of files: from the cache where it has them, and computed where not."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from uqtrain.errors import InputError
+from uqtrain.files import file_digest
 from uqtrain.images.backbones import Pretrained, factory_of
-from uqtrain.images.batches import Request, content_of, read_batches
 from uqtrain.images.cache import FeatureCache
 from uqtrain.images.decoding import decode
-from uqtrain.images.extractor import Extractor, Mapper
+from uqtrain.images.extractor import BATCH_VIEWS, Batch, Extractor, ImageFile, Mapper
 from uqtrain.images.pictures import UnreadableError
 
 __all__ = ["Extraction", "Progress", "extract"]
 
 Progress = Callable[[int, int], None]
 
+MAX_FILE_BYTES = 1 << 30
+_BATCH_BYTES = 64 << 20
+
+
+class _Request(NamedTuple):
+    id: str
+    content: str
+    path: Path
+    views: tuple[int, ...] = (0,)
+
 
 @dataclass(frozen=True)
 class Extraction:
-    """
+    """What could be had of a list of files.
+
     Attributes:
         rows: The positions of the files that could be read.
         features: float32 `[rows, views, features]`; view 0 is the image itself.
@@ -49,7 +63,7 @@ def extract(
     unreadable: dict[int, str] = {}
     for row, path in enumerate(paths):
         try:
-            contents[row] = content_of(path)
+            contents[row] = _content_of(path)
             if store.has_failed(contents[row]):
                 decode(path.read_bytes())  # A decoder may have been installed since. This needs no network.
         except UnreadableError as error:
@@ -58,10 +72,10 @@ def extract(
 
     wanted = set(contents.values())
     found = store.read(wanted)
-    requests: dict[str, Request] = {}
+    requests: dict[str, _Request] = {}
     for row, content in contents.items():
         if missing := tuple(number for number in range(views) if (content, number) not in found):
-            requests.setdefault(content, Request(ids[row], content, paths[row], missing))
+            requests.setdefault(content, _Request(ids[row], content, paths[row], missing))
     if requests:
         failures = _compute(list(requests.values()), backbone, store, mapper, progress or (lambda *_: None))
         unreadable |= {row: failures[content] for row, content in contents.items() if content in failures}
@@ -74,14 +88,14 @@ def extract(
 
 
 def _compute(
-    requests: list[Request], backbone: Pretrained, store: FeatureCache, mapper: Mapper, progress: Progress
+    requests: list[_Request], backbone: Pretrained, store: FeatureCache, mapper: Mapper, progress: Progress
 ) -> dict[str, str]:
     """Add the requested views to the cache. Returns the reason for each content that is unreadable."""
     extractor = Extractor(factory_of(backbone.name), backbone.load_state())
     failures: dict[str, str] = {}
     done: set[str] = set()
     progress(0, len(requests))
-    for extracted in mapper(extractor, read_batches(requests)):
+    for extracted in mapper(extractor, _read_batches(requests)):
         store.add(extracted)
         failures |= {failure.content: failure.reason for failure in extracted.unreadable}
         done |= {view.content for view in extracted.views}
@@ -89,3 +103,37 @@ def _compute(
     if lost := len(requests) - len(done) - len(failures):
         raise RuntimeError(f"The mapper returned nothing for {lost} of {len(requests)} images.")
     return failures
+
+
+def _content_of(path: Path) -> str:
+    """The digest of an image file's bytes."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UnreadableError(f"the file is over the limit of {MAX_FILE_BYTES >> 30} GiB")
+        return file_digest(path)
+    except OSError as error:
+        raise UnreadableError(error.strerror) from error
+
+
+def _read_batches(requests: Iterable[_Request]) -> Iterator[Batch]:
+    files: list[ImageFile] = []
+    for request in requests:
+        files.append(_read(request))
+        if (
+            sum(len(file.views) for file in files) >= BATCH_VIEWS
+            or sum(len(file.data) for file in files) >= _BATCH_BYTES
+        ):
+            yield Batch(tuple(files))
+            files = []
+    if files:
+        yield Batch(tuple(files))
+
+
+def _read(request: _Request) -> ImageFile:
+    try:
+        data = request.path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{request.path} can no longer be read: {error.strerror}.") from error
+    if hashlib.sha256(data).hexdigest() != request.content:  # Its features would be cached as another's.
+        raise InputError(f"{request.path} changed while the images were being read. Run again.")
+    return ImageFile(request.id, request.content, data, request.views)

@@ -6,9 +6,8 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from uqtrain.data.cells import unify_spellings
-from uqtrain.errors import InputError
+from uqtrain.errors import InputError, a_few
 from uqtrain.images.decoding import HEAD_BYTES, has_image_signature
-from uqtrain.images.wording import a_few
 
 __all__ = ["find_images", "is_hidden", "is_image", "label_by_folder"]
 

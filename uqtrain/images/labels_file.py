@@ -6,10 +6,9 @@ from pathlib import Path, PureWindowsPath
 import pandas as pd
 
 from uqtrain.data.cells import read_cells
-from uqtrain.errors import InputError
+from uqtrain.errors import InputError, a_few, one_per_line
 from uqtrain.images.folders import is_hidden
 from uqtrain.images.source import ImageSource
-from uqtrain.images.wording import a_few, one_per_line
 
 __all__ = ["check_filled", "read_labels_file"]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from uqtrain.images.wording import a_few, one_per_line
+from uqtrain.errors import a_few, one_per_line
 
 __all__ = ["duplicate_notes", "join_groups"]
 

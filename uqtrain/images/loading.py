@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from uqtrain.data.dataset import Dataset
-from uqtrain.errors import InputError
+from uqtrain.errors import InputError, one_per_line
 from uqtrain.images.backbones import identify
 from uqtrain.images.extraction import Progress, extract
 from uqtrain.images.extractor import Mapper
@@ -13,7 +13,6 @@ from uqtrain.images.leaks import duplicate_notes, join_groups
 from uqtrain.images.listing import list_images
 from uqtrain.images.pictures import PREPROCESSING
 from uqtrain.images.source import ImageSource
-from uqtrain.images.wording import one_per_line
 
 __all__ = ["load_images"]
 

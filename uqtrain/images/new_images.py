@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from uqtrain.errors import InputError
+from uqtrain.errors import InputError, one_per_line
 from uqtrain.images.backbones import Pretrained, identify
 from uqtrain.images.extraction import extract
 from uqtrain.images.listing import list_unlabelled
 from uqtrain.images.pictures import PREPROCESSING
 from uqtrain.images.source import ImageSource
-from uqtrain.images.wording import one_per_line
 
 __all__ = ["encode_image_files", "encode_images"]
 

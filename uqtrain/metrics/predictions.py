@@ -2,25 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from uqtrain.outputs import Outputs
+from uqtrain.rules import flagging_thresholds, predicted_class
+from uqtrain.scores import ENTROPIES, EntropyUnit, Score, predictive_entropy
+from uqtrain.targets import Target
+
 __all__ = ["Counts", "EntropyUnit", "Predictions", "predictive_entropy", "ratio"]
-
-EntropyUnit = Literal["normalised", "nats"]
-
-
-def predictive_entropy(probabilities: np.ndarray, unit: EntropyUnit = "normalised") -> np.ndarray:
-    """The entropy over the last axis: in [0, 1] when normalised, or else in nats.
-
-    >>> predictive_entropy(np.array([[0.5, 0.5], [1.0, 0.0]])).tolist()
-    [1.0, 0.0]
-    """
-    logs = np.log(np.maximum(probabilities, np.finfo(np.float64).tiny, dtype=np.float64))
-    most = np.log(probabilities.shape[-1])
-    nats = np.clip(0.0 - np.einsum("...c,...c->...", probabilities, logs), 0, most)
-    return nats / most if unit == "normalised" else nats
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -43,13 +34,15 @@ class Counts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions:
-    """
+    """Outputs with their labels, to be judged by one score at each of several thresholds.
+
     Attributes:
         probabilities: `[seeds, rows, classes]`.
         labels: `[seeds, rows]`.
         weights: `[seeds, rows]`, how often each row counts; 0 pads a seed with fewer rows. With a single
             seed, its first axis may instead run over bootstrap samples.
-        thresholds: Ascending. A row is uncertain if its entropy is at least the threshold.
+        thresholds: Ascending.
+        score: What the thresholds apply to. By default, the entropy in its `unit`.
         positive: With two classes, the one whose sensitivity is meant.
         aleatoric: `[seeds, rows]`, the mean entropy of the passes in nats, if known.
     """
@@ -60,6 +53,7 @@ class Predictions:
     thresholds: np.ndarray
     positive: int = 1
     unit: EntropyUnit = "normalised"
+    score: Score | None = None
     aleatoric: np.ndarray | None = None
     calibration_bins: int = 15
 
@@ -68,16 +62,26 @@ class Predictions:
         return self.probabilities.shape[2]
 
     @cached_property
+    def outputs(self) -> Outputs:
+        aleatoric = None if self.aleatoric is None else self.aleatoric[..., None]
+        return Outputs(self.probabilities, aleatoric, is_normalised=True)
+
+    @cached_property
     def predicted(self) -> np.ndarray:
-        return self.probabilities.argmax(2)
+        return predicted_class(self.outputs)
 
     @cached_property
     def wrong(self) -> np.ndarray:
-        return self.predicted != self.labels
+        return Target.is_wrong(self.predicted, self.labels)
 
     @cached_property
     def entropy(self) -> np.ndarray:
-        return predictive_entropy(self.probabilities, self.unit)
+        return ENTROPIES[self.unit](self.outputs)
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """Each row's score."""
+        return self.entropy if self.score is None or self.score is ENTROPIES[self.unit] else self.score(self.outputs)
 
     @cached_property
     def size(self) -> np.ndarray:
@@ -86,7 +90,7 @@ class Predictions:
     @cached_property
     def counts(self) -> Counts:
         """Each `[seeds, thresholds]`."""
-        reached = np.searchsorted(self.thresholds, self.entropy, side="right")
+        reached = flagging_thresholds(self.uncertainty, self.thresholds)
         correct, wrong = (t.cumsum(1) for t in self.tally_both(reached, len(self.thresholds) + 1, self.wrong))
         tc, fc = correct[:, :-1], wrong[:, :-1]
         return Counts(tc=tc, tu=wrong[:, -1:] - fc, fc=fc, fu=correct[:, -1:] - tc)
@@ -99,8 +103,8 @@ class Predictions:
 
     @cached_property
     def by_entropy(self) -> tuple[np.ndarray, np.ndarray]:
-        """The correct and the wrong rows at each distinct entropy, ascending."""
-        return self.tally_by_rank(self.entropy, self.wrong)
+        """The correct and the wrong rows at each distinct score, ascending."""
+        return self.tally_by_rank(self.uncertainty, self.wrong)
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return ratio(np.einsum("...r,...r->...", self.weights, values), self.size)

@@ -37,7 +37,7 @@ def test_evaluating_a_seeds_predictions_gives_its_stored_results(request, sweep,
     assert command("predictions", results.folder.path, "--config", config.id, "--seed", 2, "--csv", file).status == 0
     pd.read_csv(file).query("split == 'test'").to_csv(file, index=False)
     scores = json.loads(command("evaluate", file, "--threshold", 0.5, "--json").out)
-    stored = {name: results.values(config, name, "test")[2, 9] for name in scores}
+    stored = {name: results.of(config).values(name, "test")[2, 9] for name in scores}
     assert {name: np.nan if value is None else value for name, value in scores.items()} == pytest.approx(
         stored, nan_ok=True
     )

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 import sweeps
-from tests.support import command, run_here
+from sweeps.store.blocks import read_checked, tensor_bytes
+from tests.support import command, run_here, stored_blocks
 from uqtrain import InputError, Model
 from uqtrain.data.builtin import load_builtin
 from uqtrain.data.dataset import Dataset
@@ -110,3 +111,18 @@ def test_nothing_is_overwritten_and_damage_is_named(searched, tmp_path):
     (tmp_path / "model" / "weights.safetensors").write_bytes(b"")
     with pytest.raises(InputError, match="damaged"):
         Model.load(tmp_path / "model")
+
+
+@pytest.mark.filterwarnings("error:Retrained")
+@pytest.mark.parametrize("records_stacks", [True, False], ids=["now", "first release"])
+def test_the_model_is_the_one_that_was_evaluated_even_where_training_magnifies_rounding(tmp_path, records_stacks):
+    space = {"method": "mc_dropout", "hidden": [64, 32], "epochs": 40, "learning_rate": 0.01, "beta": 1, "passes": 5}
+    results = run_here({"name": "s", "data": {"builtin": "moons"}, "seeds": 5, "space": space}, tmp_path)
+    if not records_stacks:
+        for path in stored_blocks(results.folder.path):
+            arrays, metadata = read_checked(path)
+            del arrays["stacks"], metadata["checksum"]
+            path.write_bytes(tensor_bytes(arrays, **metadata))
+    sweep, features = sweeps.load(results.folder.path), load_builtin("moons").features
+    for seed in (0, 3):
+        assert_as_stored(sweep.export(tmp_path / str(seed), seed=seed).predict(features), sweep.predictions(seed=seed))

@@ -2,26 +2,46 @@
 
 import json
 
-MODULE = """
+from tests.support import ROOT
+
+WAIT = """
 import os, time
+
+def wait():
+    for _ in range({tenths}):
+        time.sleep(0.1 * os.path.exists({gate!r}))
+"""
+NETWORK = """
 from uqtrain import Dense, Method
 
 class Slow(Dense):
     def __init__(self, weight, *rest):
         super().__init__(weight, *rest)
-        for _ in range({tenths}):
-            time.sleep(0.1 * os.path.exists({gate!r}))
+        wait()
 
 method = Method(layer=Slow)
 """
+CENTROIDS = """
+class Slow(Centroids):
+    def fit(self, *arguments):
+        wait()
+        return super().fit(*arguments)
+
+method = Slow()
+"""
 
 
-def gated_sweep(folder, trials, *, tenths=30, **keys):
-    """A sweep file whose every block waits `tenths` of a second, and the file whose removal ends that."""
+def gated_sweep(folder, trials, *, tenths=30, is_network=False, **keys):
+    """A sweep file whose every block waits `tenths` of a second, and the file whose removal ends that.
+
+    Unless it is of networks, neither the driver nor the workers spend seconds on importing torch.
+    """
     gate, module = folder / "gate", f"slow_{folder.name}"
     gate.touch()
-    (folder / f"{module}.py").write_text(MODULE.format(gate=str(gate), tenths=tenths))
-    space = {"method": f"{module}:method", "hidden": [], "epochs": 2, "learning_rate": {"low": 0.01, "high": 0.5}}
+    method = NETWORK if is_network else (ROOT / "tests" / "centroids.py").read_text() + CENTROIDS
+    (folder / f"{module}.py").write_text(WAIT.format(gate=str(gate), tenths=tenths) + method)
+    varied = {"learning_rate" if is_network else "sharpness": {"low": 0.01, "high": 0.5}}
+    space = {"method": f"{module}:method", "hidden": [], "epochs": 2} | varied
     sweep = {"name": "gated", "data": {"builtin": "moons"}, "seeds": 2, "space": space}
     sweep["search"] = {"sampler": "random", "trials": trials, "race": False}
     (folder / "gated.yaml").write_text(json.dumps(sweep | keys))

@@ -41,7 +41,13 @@ def cluster(tmp_path_factory):
 
 def test_every_node_trains_and_the_results_are_those_of_a_local_run(cluster, tmp_path):
     sweep, gate = gated_sweep(
-        tmp_path, 0, name="everywhere", tracking=NO_MLFLOW, resources={"gpus": 0}, search={"sampler": "grid"}
+        tmp_path,
+        0,
+        is_network=True,
+        name="everywhere",
+        tracking=NO_MLFLOW,
+        resources={"gpus": 0},
+        search={"sampler": "grid"},
     )
     keys = json.loads(sweep.read_text())
     keys["space"]["learning_rate"] = {"low": 0.01, "high": 0.4, "step": 0.01}
@@ -57,8 +63,8 @@ def test_every_node_trains_and_the_results_are_those_of_a_local_run(cluster, tmp
     remote, local = Results.open(folder), run_here(sweep, tmp_path)
     assert len(local.configurations) == 40
     for config in local.configurations:
-        for theirs, ours in zip(remote.outcomes(config), local.outcomes(config), strict=True):
-            np.testing.assert_allclose(theirs.scores, ours.scores, atol=1e-5)
+        for theirs, ours in zip(remote.of(config).outcomes(), local.of(config).outcomes(), strict=True):
+            np.testing.assert_allclose(theirs.outputs.raw_probabilities, ours.outputs.raw_probabilities, atol=1e-5)
 
 
 def test_a_wrong_token_and_impossible_resources_get_a_message(cluster):
@@ -161,7 +167,7 @@ def test_a_gpu_is_shared_a_late_worker_gets_work_and_a_killed_one_loses_nothing(
 def test_a_sweep_that_began_on_cpus_moves_to_a_gpu_that_joins(cluster, tmp_path):
     for number in (2, 3, 4):
         cluster.kill(number)
-    sweep, gate = gated_sweep(tmp_path, 40, tenths=50, name="moving", tracking=NO_MLFLOW)
+    sweep, gate = gated_sweep(tmp_path, 40, name="moving", tracking=NO_MLFLOW)
     folder = cluster.runs / "moving"
     wait_for(lambda: "GPU" not in cluster.status(), "the head to miss the nodes with GPUs")
     run = cluster.on_head("run", sweep, "--address", cluster.address, "--runs", cluster.runs)

@@ -11,7 +11,8 @@ from sweeps.selection.choice import choose
 from sweeps.selection.verdict import verdict
 from tests.support import command, open_here, run_here, stored_blocks
 from uqtrain.data.splits import Role
-from uqtrain.engine.block import train_block
+from uqtrain.fitting import train_block
+from uqtrain.learner import DivergedError
 
 SPACE = {"method": ["plain", "mc_dropout"], "hidden": [8], "epochs": 3, "passes": 4, "dropout": [0, 0.2, 0.4]}
 SPACE |= {"learning_rate": {"low": 1e-4, "high": 0.1, "log": True}}
@@ -139,3 +140,27 @@ def test_overlapping_branches_count_a_configuration_once(tmp_path):
 def test_a_configuration_without_a_loss_fails(tmp_path):
     results = run_here(sweep({"hidden": [4], "epochs": 1, "alpha": [0, 1], "beta": [0, 1]}), tmp_path)
     assert [(c.params["alpha"], c.params["beta"]) for c in results.configurations if c.failed] == [(0, 0)]
+
+
+def test_when_the_leader_diverges_at_a_late_seed_the_field_races_again(tmp_path):
+    def train(problem, settings, seeds):
+        if settings.learning_rate == 0.05 and 25 in seeds:
+            raise DivergedError("Training diverged")
+        return train_block(problem, settings, seeds)
+
+    keys = sweep({"hidden": [8], "epochs": 3, "learning_rate": [1e-5, 0.002, 0.05]}, seeds=30, require=[])
+    healthy = run_here(keys, tmp_path / "healthy")
+    assert sorted(healthy.state(config) for config in healthy.configurations) == ["finished", "raced_out", "raced_out"]
+
+    results = run_here(keys, tmp_path, train=train)
+    states = {config.params["learning_rate"]: results.state(config) for config in results.configurations}
+    assert states == {1e-5: "raced_out", 0.002: "finished", 0.05: "failed"}
+    assert choose(results).complete
+    assert course(run_here(keys, tmp_path, train=train)) == course(results)
+
+
+def test_a_sweep_with_a_crash_is_not_called_finished(tmp_path):
+    planner, _ = open_here(sweep({"epochs": 1}), tmp_path)
+    while block := planner.next_block(1):
+        planner.lose(block)
+    assert command("status", tmp_path / "s").out.startswith("s: stopped")

@@ -7,7 +7,8 @@ from sweeps.api import StoredSweep
 from sweeps.report.wording import answer
 from tests.support import run_here
 from uqtrain.data.dataset import Dataset
-from uqtrain.outcome import Outcome
+from uqtrain.fitting import Outcome
+from uqtrain.outputs import Outputs
 
 DATASET = Dataset.from_arrays(np.random.default_rng(0).normal(size=(1000, 1)), np.arange(1000) % 2)
 SURE, DOUBTFUL = 0.99, 0.6
@@ -26,10 +27,7 @@ def sweep_of(tmp_path, **cells):
             rows = fold.predicted_rows[fold.roles[fold.predicted_rows].argsort(kind="stable")]
             of_label = np.tile(np.where(right, confidence, 1 - confidence), 2)
             second = np.where(problem.labels[rows] == 1, of_label, 1 - of_label)
-            curve = np.zeros(1)
-            outcomes[seed] = Outcome(
-                rows, fold.roles[rows], np.stack([1 - second, second], 1), np.zeros((200, 3)), curve, curve
-            )
+            outcomes[seed] = Outcome(rows, fold.roles[rows], Outputs(np.stack([1 - second, second], 1)))
         return outcomes
 
     keys = {"name": "s", "seeds": 5, "split": {"validation": 0.1, "test": 0.1}, "thresholds": [0.01, 0.5, 0.99]}

@@ -3,8 +3,10 @@ import shutil
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import sweeps
+from sweeps.store import records
 from sweeps.store.folder import SweepFolder
 from tests.support import ROOT, command, run_here, stored_blocks
 from uqtrain import Model
@@ -67,6 +69,71 @@ def test_any_other_damaged_file_is_named(copied, name):
     assert (status, f"{name} is damaged" in err) == (2, True)
 
 
+def flip_a_byte(path, from_the_end=900):
+    content = bytearray(path.read_bytes())
+    content[-from_the_end] ^= 1
+    path.write_bytes(content)
+
+
+def test_one_changed_byte_in_a_block_or_a_fold_is_noticed_and_mended(tmp_path):
+    results = run_here(KEYS, tmp_path)
+    folder, before = results.folder, sweeps.load(tmp_path / "s").predictions()
+    (block,) = stored_blocks(folder.path)
+    flip_a_byte(block)
+    flip_a_byte(folder.path / "folds" / "0000.safetensors")
+    assert folder.read_fold(0) is None
+    assert f"{block} is damaged" in command("best", folder.path).err
+    run_here(KEYS, tmp_path)
+    assert sweeps.load(folder.path).predictions().equals(before)
+
+
+@pytest.mark.parametrize(("array", "verb"), [("labels", "best"), ("groups", "best"), ("features", "export")])
+def test_changed_data_is_noticed_and_restored_even_in_a_folder_of_the_first_release(tmp_path, array, verb):
+    folder = shutil.copytree(FORMAT_1 / "sweep", tmp_path / "fixture")
+    arrays = load_file(folder / "data.safetensors")
+    arrays[array][3] = 1 - arrays[array][3]
+    save_file(arrays, folder / "data.safetensors")
+    arguments = [verb, folder, *(["--out", tmp_path / "model"] if verb == "export" else [])]
+    refused = command(*arguments)
+    assert (refused.status, f"its {array} are not the sweep's" in refused.err) == (2, True)
+    run_here(FORMAT_1 / "sweep.yaml", tmp_path)
+    assert command(*arguments).status == 0
+
+
+@pytest.mark.parametrize(("lost", "words"), [("sweep.json", "no sweep.json"), ("configurations.json", "data features")])
+def test_predictions_are_never_joined_to_other_data_when_a_record_is_lost(tmp_path, lost, words):
+    folder = run_here(KEYS, tmp_path).folder.path
+    (folder / lost).unlink()
+    before = {path: path.read_bytes() for path in folder.rglob("*.safetensors")}
+    (tmp_path / "sweep.yaml").write_text(json.dumps(KEYS | {"data": {"builtin": "moons", "noise": 0.1}}))
+    refused = command("run", tmp_path / "sweep.yaml", "--runs", tmp_path)
+    assert (refused.status, words in refused.err) == (2, True)
+    assert {path: path.read_bytes() for path in folder.rglob("*.safetensors")} == before
+
+
+def test_long_names_in_a_multi_byte_script_work(tmp_path):
+    folders = [run_here(KEYS | {"name": "肺" * 99 + end}, tmp_path).folder.path for end in "炎癌"]
+    assert [sweeps.load(folder).best()["seeds"] for folder in set(folders)] == [2, 2]
+    assert command("status", folders[0]).out.startswith("肺" * 99 + "炎: finished")
+    assert command("results", folders[0], "--csv", tmp_path / ("肺" * 83 + ".csv")).status == 0
+    assert command("export", folders[0], "--out", tmp_path / ("肺" * 85)).status == 0
+
+
+def test_an_earlier_format_is_migrated_as_it_is_read_and_written_anew_by_a_run(tmp_path, monkeypatch):
+    def double_the_costs(name, record):
+        return [each | {"cost": 2 * each["cost"]} for each in record] if name == "configurations.json" else record
+
+    folder = run_here(KEYS, tmp_path).folder
+    (cost,), stored = [c.cost for c in folder.read_configurations()], (folder.path / "sweep.json").read_bytes()
+    monkeypatch.setattr(records, "FORMAT_VERSION", 2)
+    monkeypatch.setitem(records.MIGRATIONS, 1, double_the_costs)
+    assert sweeps.load(folder.path).best()["cost"] == 2 * cost
+    assert (folder.path / "sweep.json").read_bytes() == stored
+    run_here(KEYS, tmp_path)
+    assert json.loads((folder.path / "sweep.json").read_bytes())["format"] == 2
+    assert sweeps.load(folder.path).best()["cost"] == 2 * cost
+
+
 def test_a_later_format_asks_for_an_upgrade(copied):
     (copied / "sweep.json").write_text('{"format": 2}')
     assert "Upgrade" in command("best", copied).err
@@ -89,6 +156,13 @@ def test_a_sweep_of_format_1_can_be_extended(tmp_path):
     results = run_here(shutil.copytree(FORMAT_1, tmp_path / "source") / "sweep.yaml", tmp_path)
     assert stored_blocks(folder) == before
     assert len(results.configurations) == 2
+
+    source = tmp_path / "source" / "sweep.yaml"
+    source.write_text(source.read_text().replace("seeds: 3", "seeds: 5"))
+    extended = run_here(source, tmp_path)
+    assert before.items() < stored_blocks(folder).items()
+    assert [(c.id, extended.seeds(c)) for c in extended.configurations] == [(c.id, 5) for c in results.configurations]
+    assert extended.manifest.engine_version == 1
 
 
 def test_a_model_of_format_1_predicts_what_its_sweep_stored():

@@ -12,8 +12,10 @@ from mlflow.store.db.utils import _get_alembic_config
 from mlflow.tracking._tracking_service.utils import _tracking_store_registry
 
 import sweeps
+from sweeps.credentials import redact
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
+from sweeps.tracking.embedded import has_known_tables
 from sweeps.tracking.sync import sync
 from tests.support import command, mlflow_runs, run_here
 
@@ -63,7 +65,11 @@ def test_each_configuration_is_a_run_with_its_figures_and_only_the_winner_shows_
     assert {path.name for path in runs.parent.iterdir()} == {runs.name}
 
 
-def test_extending_updates_runs_in_place_and_moves_the_winner(runs):
+@pytest.mark.parametrize("knows_the_tables", [True, False], ids=["directly", "through MLflow's client"])
+def test_extending_updates_runs_in_place_and_moves_the_winner(runs, knows_the_tables, monkeypatch):
+    assert has_known_tables(runs / "mlflow.db")  # It fails when MLflow changes them.
+    if not knows_the_tables:
+        monkeypatch.setattr("sweeps.tracking.embedded._METRIC_COLUMNS", {"other"})
     _, before = synced(run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002]}}, runs))
     results = run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002, 0.05]}, "seeds": 5}, runs)
     synced(results)
@@ -72,8 +78,17 @@ def test_extending_updates_runs_in_place_and_moves_the_winner(runs):
     assert {run.info.run_id for run in before} < {run.info.run_id for run in after}
     for run in after:
         is_winner = run.data.params["learning_rate"] == "0.05"
-        assert ("winner" in run.data.tags, "test.uacc" in run.data.metrics) == (is_winner, is_winner)
+        assert ("winner" in run.data.tags, not math.isnan(run.data.metrics.get("test.uacc", math.nan))) == (
+            is_winner,
+            is_winner,
+        )
+        assert ("test.uacc" in run.data.metrics) == is_winner or not knows_the_tables
+        summary = pd.read_csv(Path(client.download_artifacts(run.info.run_id, "summary.csv", str(runs))))
+        assert set(summary["split"]) == ({"validation", "test"} if is_winner else {"validation"})
         by_seed = client.get_metric_history(run.info.run_id, "seed.uacc")
+        if not knows_the_tables:  # The client cannot erase, so the latest value of a step stands.
+            by_seed = {metric.step: metric for metric in sorted(by_seed, key=lambda metric: metric.timestamp)}
+            by_seed = [by_seed[step] for step in sorted(by_seed)]
         assert [metric.step for metric in by_seed] == [0, 1, 2, 3, 4]
         assert math.isclose(run.data.metrics["val.uacc"], sum(metric.value for metric in by_seed) / 5)
 
@@ -177,5 +192,5 @@ def test_databricks_is_refused_by_name_before_any_work(uri, tmp_path):
 @pytest.mark.parametrize("uri", ["http://ann:s3cr%40t@host/x", "postgresql://ann@host/db?password=s3cr%40t"])
 def test_secrets_are_kept_out_of_text(uri, tmp_path):
     address = TrackingAddress.choose(tmp_path, uri)
-    assert "s3cr" not in f"{address} {address!r} {address.redact(f'{uri} refused s3cr@t')}"
+    assert "s3cr" not in f"{address} {address!r} {redact(f'{uri} refused s3cr@t', uri)}"
     assert "host" in str(address)

@@ -10,9 +10,9 @@ from PIL import Image
 from tests.support import problem_of
 from uqtrain import InputError
 from uqtrain.data.dataset import Dataset
-from uqtrain.data.problem import Fold
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.images import ImageSource, load_images
+from uqtrain.problem import Fold
 
 
 def grouped(seed, classes, largest_group):
@@ -72,10 +72,10 @@ def test_smote_interpolates_training_rows_only():
     roles = Splitter(Dataset.from_arrays(np.zeros((100, 1)), labels)).roles(0)
     features = np.where(roles >= Role.VALIDATION, 1e6, np.linspace(0, 1, 100))[:, None]
     problem = problem_of(Dataset.from_arrays(features, labels), [0], oversampling="smote")
-    rows = problem.training_rows(0, without_temperature_rows=False)
+    rows = problem.training_set(0, without_temperature_rows=False)
     assert np.bincount(rows.labels).tolist() == [56, 56]
-    assert len(np.unique(rows.features)) == 112
-    assert np.abs(rows.features).max() < 3
+    assert len(np.unique(rows.inputs)) == 112
+    assert np.abs(rows.inputs).max() < 3
 
 
 def test_no_patient_duplicate_view_or_oversampled_copy_crosses_a_split(tmp_path):
@@ -98,9 +98,9 @@ def test_no_patient_duplicate_view_or_oversampled_copy_crosses_a_split(tmp_path)
     for seed, fold in problem.folds.items():
         for key in (table["patient"], table["path"].str.removeprefix("copy-")):
             assert (pd.Series(fold.roles).groupby(key).nunique() == 1).all()
-        trained = problem.training_rows(seed, without_temperature_rows=False)
+        trained = problem.training_set(seed, without_temperature_rows=False)
         allowed = fold.preprocessor.transform(every_form[fold.roles <= Role.TEMPERATURE].reshape(-1, 64))
         held_out = fold.preprocessor.transform(every_form[fold.predicted_rows].reshape(-1, 64))
         assert len(trained.labels) > len(allowed)
-        assert set(map(bytes, trained.features)) == set(map(bytes, allowed))
-        assert not set(map(bytes, trained.features)) & set(map(bytes, held_out))
+        assert set(map(bytes, trained.inputs)) == set(map(bytes, allowed))
+        assert not set(map(bytes, trained.inputs)) & set(map(bytes, held_out))

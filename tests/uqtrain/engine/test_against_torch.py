@@ -6,11 +6,12 @@ from torch import nn
 from torch.testing import assert_close
 
 from uqtrain import uncertainty_aware_loss
-from uqtrain.engine.adam import Adam
+from uqtrain.engine.adam import adam
 from uqtrain.engine.network import StackedNetwork
 from uqtrain.engine.streams import Streams
 from uqtrain.engine.training import Objective
 from uqtrain.settings import Settings
+from uqtrain.targets import Target
 
 CLASSES, ROWS = 3, 24
 
@@ -46,11 +47,15 @@ def ordinary_pass(layers, x, masks, dropout):
     ("inputs", "options"),
     [(5, {"dropout": 0}), (20, {"dropout": 0.5}), (5, {"dropout": 0.25, "alpha": 2, "beta": 0.5, "weight_decay": 0.1})],
 )
-def test_losses_gradients_and_updates_are_those_of_separate_networks(inputs, options):
+@pytest.mark.parametrize("has_kernel", [True, False], ids=["fused", "torch's public Adam"])
+def test_losses_gradients_and_updates_are_those_of_separate_networks(inputs, options, has_kernel, monkeypatch):
+    if not has_kernel:
+        monkeypatch.delattr(torch, "_fused_adam_")
     settings = Settings(method="ensemble", hidden=(12, 7), members=2, learning_rate=0.01, **options)
     streams = RecordedStreams([3, 4], 2)
     stack = StackedNetwork(inputs, CLASSES, settings, streams)
-    optimizer = Adam(stack, learning_rate=0.01, weight_decay=settings.weight_decay)
+    optimizer = adam(stack, learning_rate=0.01, weight_decay=settings.weight_decay)
+    assert isinstance(optimizer, torch.optim.Adam) != has_kernel  # It fails if torch withdraws the kernel.
     copies = [ordinary_copy(stack, index) for index in range(4)]
     optimizers = [torch.optim.Adam(c.parameters(), 0.01, weight_decay=settings.weight_decay) for c in copies]
     generator = torch.Generator().manual_seed(0)
@@ -59,7 +64,7 @@ def test_losses_gradients_and_updates_are_those_of_separate_networks(inputs, opt
         x = torch.randn(4, ROWS, inputs, generator=generator)
         labels = torch.randint(CLASSES, (4, ROWS), generator=generator)
         streams.masks.clear()
-        total, cross_entropies = Objective(settings, ROWS)(stack, x.mT, labels)
+        total, cross_entropies = Objective(settings, Target(CLASSES), ROWS)(stack, x.mT, labels)
         total.backward()
         losses = []
         for index, (layers, own_optimizer) in enumerate(zip(copies, optimizers, strict=True)):
@@ -75,6 +80,7 @@ def test_losses_gradients_and_updates_are_those_of_separate_networks(inputs, opt
             own_optimizer.step()
         assert_close(total, sum(losses))
         optimizer.step()
+        optimizer.zero_grad()
 
     for index, layers in enumerate(copies):
         assert_close(ordinary_copy(stack, index).state_dict(), layers.state_dict(), atol=1e-5, rtol=1e-4)

@@ -16,10 +16,12 @@ from tests.support import problem_of
 from uqtrain.data.builtin import load_builtin
 from uqtrain.data.dataset import Dataset
 from uqtrain.engine import predictor, streams
-from uqtrain.engine.block import train_stack
-from uqtrain.engine.sizing import seeds_per_stack
+from uqtrain.engine.stack import seeds_per_stack
+from uqtrain.fitting import fit_seeds
+from uqtrain.learner import Hardware
 from uqtrain.methods import METHODS
 from uqtrain.settings import UA_TERMS, Settings
+from uqtrain.targets import TARGETS
 
 CANCER = problem_of(load_builtin("breast_cancer"), range(2))
 SMALL = Settings(hidden=(8, 4), members=2, passes=3, epochs=1, batch_size="full")
@@ -55,9 +57,9 @@ def meta_as_cuda(monkeypatch):
 
 def waits_for_the_device(problem, settings, seeds=(0, 1)):
     with Accelerator() as accelerator:
-        for _, outcome, model in train_stack(problem, settings, seeds, "meta"):
-            assert outcome.scores.shape == (len(outcome.rows), 2)
-            assert all(tensor.is_meta for tensor in model.networks.tensors.values())
+        for _, outcome, model in fit_seeds(problem, settings, list(seeds), Hardware("meta")):
+            assert outcome.outputs.raw_probabilities.shape == (len(outcome.rows), 2)
+            assert all(tensor.is_meta for tensor in model.predictor.networks.tensors.values())
     return accelerator.waits
 
 
@@ -65,7 +67,10 @@ def waits_for_the_device(problem, settings, seeds=(0, 1)):
 @pytest.mark.parametrize("task", ["multiclass", "one_vs_all"])
 def test_every_method_keeps_its_tensors_on_the_device(method, task):
     # The two loss curves of the stack, then each seed's scores and entropies.
-    assert waits_for_the_device(replace(CANCER, task=task), replace(SMALL, method=method, hidden_jitter=0.2)) == 6
+    assert (
+        waits_for_the_device(replace(CANCER, target=TARGETS[task](2)), replace(SMALL, method=method, hidden_jitter=0.2))
+        == 6
+    )
 
 
 @pytest.mark.parametrize("term", UA_TERMS)
@@ -81,7 +86,7 @@ def test_a_users_own_module_is_moved_to_the_device():
 def test_a_stack_for_a_device_fits_the_hosts_memory():
     rng, given = np.random.default_rng(0), 100 << 20
     problem = problem_of(Dataset.from_arrays(rng.normal(size=(4000, 200)), np.arange(4000) % 2), range(30))
-    seeds = seeds_per_stack(problem, SMALL, torch.device("meta"), host_memory=given)
+    seeds = seeds_per_stack(problem, SMALL, Hardware("meta", host_memory=given))
     assert 1 < seeds < 30
     waits_for_the_device(problem, SMALL, [0])  # So that no import is counted.
     tracemalloc.start()  # It sees NumPy's arrays, which is what the host holds.

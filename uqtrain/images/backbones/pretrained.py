@@ -24,7 +24,8 @@ State = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Pretrained:
-    """
+    """A backbone whose weights have been found.
+
     Attributes:
         weights_sha256: Of the weights file, or of the tensors where a user's factory supplies them.
         load_state: Gives the tensors. Until it is called, a built-in backbone has not needed torch.

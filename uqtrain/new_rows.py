@@ -10,21 +10,24 @@ import pandas as pd
 
 from uqtrain.data.dataset import as_features
 from uqtrain.data.npz import read_arrays
+from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.data.spelling import find_column
 from uqtrain.data.table import encode_table
 from uqtrain.errors import InputError
+from uqtrain.problem import EvaluationSet
 
-__all__ = ["NewRows", "encode_new_rows"]
+__all__ = ["NewRows", "read_new_rows"]
 
 NewRows: TypeAlias = str | Path | pd.DataFrame | np.ndarray | Sequence[Any]
 
 WEIGHTS_VARIABLE = "UQSWEEP_BACKBONE_WEIGHTS"  # For callers that can pass nothing but rows, as MLflow.
 
 
-def encode_new_rows(
-    rows: NewRows, encoding: dict[str, Any], width: int, weights: str | Path | None = None
-) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """Ids, float32 features `[rows, width]`, and notes for the user."""
+def read_new_rows(
+    rows: NewRows, encoding: dict[str, Any], preprocessor: Preprocessor, weights: str | Path | None = None
+) -> tuple[EvaluationSet, tuple[str, ...]]:
+    """The cases, without labels, and notes for the user."""
+    width = len(preprocessor.mean)
     rows = Path(rows) if isinstance(rows, str) else rows
     if isinstance(rows, Path) and not rows.exists():
         raise InputError(f"There is no file or folder {rows}.")
@@ -47,7 +50,10 @@ def encode_new_rows(
         raise InputError(f"The model takes {width} features, and the input has {features.shape[1]}.")
     if ids is not None and ids.shape != (len(features),):
         raise InputError(f"The ids have the shape {ids.shape}, but there are {len(features)} rows of features.")
-    return np.arange(len(features)) if ids is None else ids, features, notes
+    ids = np.arange(len(features)) if ids is None else ids
+    return EvaluationSet(
+        rows.name if isinstance(rows, Path) else "new cases", ids, preprocessor.transform(features)
+    ), notes
 
 
 def _names_files(rows: NewRows) -> bool:

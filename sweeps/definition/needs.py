@@ -1,0 +1,108 @@
+"""The disk and memory that a sweep needs, so that one that cannot fit is refused before it starts."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import psutil
+from pydantic import ByteSize
+
+from sweeps.definition.inputs import Inputs
+from sweeps.definition.sweep_file import Sweep
+from uqtrain.errors import InputError
+from uqtrain.learners import get_learner, settings_of
+
+__all__ = ["Needs", "machine_memory"]
+
+_FEWEST_RACED_SEEDS = 10
+_WORKERS_LIBRARIES, _DRIVERS_LIBRARIES = 500 << 20, 300 << 20
+_COPIES_OF_PREDICTIONS = 4  # As stored, padded, normalised, and an array on the way to a metric.
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Estimates in bytes, on the low side.
+
+    Attributes:
+        least_disk: If racing stops all that it can, and `most_disk` if it stops none.
+        trial_memory: For one seed of the `largest` configuration.
+    """
+
+    least_disk: float
+    most_disk: float
+    driver_memory: float
+    trial_memory: float
+    largest: str
+
+    @classmethod
+    def of(cls, sweep: Sweep, inputs: Inputs) -> Self:
+        spec, dataset, problem, typical = sweep.spec, inputs.dataset, inputs.outline(), sweep.typical_params
+        data = dataset.features.nbytes + (0 if dataset.views is None else dataset.views.nbytes)
+        fold = problem.folds[0]
+        folds = spec.seeds * (fold.roles.nbytes + 4 * sum(a.size for a in fold.preprocessor.arrays().values()))
+        predicted, classes = len(fold.predicted_rows), len(dataset.classes)
+        one_seed = predicted * (9 + 8 * classes) + 8 * np.mean([params.get("epochs", 0) for params in typical])
+        raced = min(spec.seeds, _FEWEST_RACED_SEEDS) if spec.search.races else spec.seeds
+        memory = [get_learner(params["method"]).memory(problem, settings_of(params)) for params in typical]
+        largest = typical[int(np.argmax(memory))]
+        sizes = ", ".join(
+            f"{name} {largest[name]}" for name in ("hidden", "members", "passes", "batch_size") if name in largest
+        )
+        return cls(
+            least_disk=data + folds + one_seed * (spec.seeds + (sweep.trials - 1) * raced),
+            most_disk=data + folds + one_seed * spec.seeds * sweep.trials,
+            driver_memory=_DRIVERS_LIBRARIES
+            + data
+            + folds
+            + spec.seeds * predicted * classes * 8 * _COPIES_OF_PREDICTIONS,
+            trial_memory=_WORKERS_LIBRARIES + max(memory),
+            largest=f"{largest['method']} ({sizes})" if sizes else largest["method"],
+        )
+
+    def __str__(self) -> str:
+        disk = _size(self.least_disk) + (f" to {_size(self.most_disk)}" if self.most_disk > self.least_disk else "")
+        return (
+            f"Room: about {disk} of disk; at least {_size(self.trial_memory)} of memory for a trial "
+            f"and {_size(self.driver_memory)} for the driver."
+        )
+
+    def require(self, folder: Path, trial_memory: float | None) -> list[str]:
+        """Refuse what cannot fit, and return notes on what may not.
+
+        Args:
+            folder: The sweep's, in which some of it may be stored already.
+            trial_memory: The most that a trial can have, if that is known.
+        """
+        stored = sum(file.stat().st_size for file in folder.rglob("*.safetensors"))
+        free = shutil.disk_usage(next(path for path in [folder, *folder.parents] if path.exists())).free
+        fewer = "Ask for fewer seeds or trials, hold out fewer rows, or name another disk with --runs."
+        if self.least_disk - stored > free:
+            raise InputError(
+                f"This sweep needs at least {_size(self.least_disk - stored)} more of disk, and {folder.parent} "
+                f"has {_size(free)} free. {fewer}"
+            )
+        if self.driver_memory > (here := machine_memory()):
+            raise InputError(
+                f"Judging all seeds of a configuration needs at least {_size(self.driver_memory)} of memory, and this "
+                f"machine has {_size(here)}. Ask for fewer seeds, or hold out fewer rows."
+            )
+        if trial_memory is not None and self.trial_memory - _WORKERS_LIBRARIES > trial_memory:
+            raise InputError(
+                f"space: one seed of {self.largest} needs at least {_size(self.trial_memory)} of memory, and a trial "
+                f"can have {_size(trial_memory)}. Make it smaller, or give a trial more."
+            )
+        note = f"If racing stops little, the sweep needs {_size(self.most_disk)} of disk, and {_size(free)} is free."
+        return [note] if self.most_disk - stored > free else []
+
+
+def machine_memory() -> int:
+    """Or the container's, if that is less."""
+    limits = [Path(file).read_text().strip() for file in _CGROUP_LIMITS if Path(file).exists()]
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _size(size: float) -> str:
+    return ByteSize(size).human_readable(decimal=True, separator=" ")

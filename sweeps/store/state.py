@@ -1,0 +1,128 @@
+"""Where each configuration of a sweep stands, and the outcomes that it has stored."""
+
+import warnings
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from sweeps.store.blocks import StoredBlock
+from sweeps.store.folder import SweepFolder
+from sweeps.store.records import Configuration, Provenance
+from uqtrain.errors import InputError, suggest
+from uqtrain.fitting import Outcome
+
+__all__ = ["Status", "SweepState"]
+
+Status = Literal["waiting", "finished", "raced_out", "retired", "failed"]
+
+
+class SweepState:
+    """A snapshot of a sweep's folder. The driver keeps its own up to date through `add_block`."""
+
+    def __init__(self, folder: SweepFolder) -> None:
+        self.folder, self.manifest = folder, folder.read_manifest()
+        self.spec, self.classes = self.manifest.spec, self.manifest.classes
+        self.configurations = folder.read_configurations()
+        self.damaged: list[Path] = []
+        self._blocks: dict[str, list[StoredBlock]] = {}
+        for configuration in self.configurations:
+            self._blocks[configuration.id], damaged = folder.find_blocks(configuration.id)
+            self.damaged += damaged
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """For reading, with a warning of any damage."""
+        state = cls(SweepFolder(path))
+        for file in state.damaged:
+            warnings.warn(f"{file} is damaged, and its seeds are left out. `run` trains them again.", stacklevel=3)
+        return state
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.folder.read_labels(self.manifest)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        return self.folder.read_groups(self.manifest)
+
+    def add_block(self, config: Configuration, outcomes: dict[int, Outcome], provenance: Provenance) -> None:
+        self._blocks.setdefault(config.id, []).append(self.folder.write_block(config.id, outcomes, provenance))
+
+    def save_configurations(self) -> None:
+        self.folder.write_configurations(self.configurations)
+
+    def wanted(self) -> list[Configuration]:
+        """The configurations that are in the space as it was last run."""
+        return [config for config in self.configurations if not config.retired]
+
+    def trained(self) -> list[Configuration]:
+        """The configurations that have figures."""
+        return [config for config in self.configurations if not config.failed and self.seeds(config)]
+
+    def blocks(self, config: Configuration) -> list[StoredBlock]:
+        return self._blocks.get(config.id, [])
+
+    def provenance_notes(self) -> list[str]:
+        """What the user should know of where the blocks were trained."""
+        sources = [block.provenance for blocks in self._blocks.values() for block in blocks]
+        notes = {
+            f"Node {source.node} has {package} {version}, where the driver has {own}."
+            for source in sources
+            for package, version in source.versions.items()
+            if version != (own := self.manifest.versions.get(package, version)) and package != "uqsweep"
+        }
+        notes |= {
+            f"Node {source.node} offered a GPU that torch cannot use, so it trained on the CPU."
+            for source in sources
+            if source.gpus and source.device == "cpu"
+        }
+        return sorted(notes)
+
+    def stored_seeds(self, config: Configuration) -> set[int]:
+        return {seed for block in self.blocks(config) for seed in block.seeds}
+
+    def seeds(self, config: Configuration) -> int:
+        """Its figures rest on seeds 0 to n - 1, as far as they are stored without a gap."""
+        stored = self.stored_seeds(config)
+        return min(self.spec.seeds, next(seed for seed in count() if seed not in stored))
+
+    def state(self, config: Configuration) -> Status:
+        if config.failed:
+            return "failed"
+        if self.seeds(config) == self.spec.seeds:
+            return "finished"
+        return "raced_out" if config.stopped else "retired" if config.retired else "waiting"
+
+    def name(self, config: Configuration) -> str:
+        """Its label, and the settings in which it differs from its peers."""
+        in_a_search = config.label == config.params["method"] and not self.manifest.fixed_comparison
+        peers = [other.params for other in self.configurations if in_a_search or other.label == config.label]
+        varying = [
+            f"{key}={_short(value)}"
+            for key, value in config.params.items()
+            if value != config.label and any(peer.get(key, value) != value for peer in peers)
+        ]
+        return " ".join([config.label, *varying])
+
+    def find(self, text: str) -> Configuration:
+        """A configuration by its id, its name, or the start of its id."""
+        found = [config for config in self.configurations if text in {config.id, self.name(config)}]
+        found = found or [c for c in self.configurations if c.label == text or c.id.startswith(text)]
+        found = [config for config in found if not config.retired] or found
+        if len(found) > 1:
+            raise InputError(f"{text!r} fits {len(found)} configurations: {', '.join(c.id for c in found[:12])}.")
+        if not found:
+            known = [name for config in self.configurations for name in (config.id, config.label)]
+            raise InputError(f"There is no configuration {text!r}. {suggest(text, known)}")
+        if found[0].failed or not self.seeds(found[0]):
+            raise InputError(f"{found[0].id} has no results. {found[0].cause or 'It has not been trained yet.'}")
+        return found[0]
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, list):
+        return "-".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)

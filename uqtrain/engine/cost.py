@@ -1,0 +1,98 @@
+"""The rough price of networks in time and memory. It needs no torch."""
+
+import math
+from itertools import pairwise
+
+from uqtrain.methods import get_method
+from uqtrain.problem import Problem
+from uqtrain.settings import Settings
+
+__all__ = [
+    "CURVE_ROWS",
+    "batch_rows",
+    "data_bytes",
+    "host_bytes",
+    "least_bytes",
+    "networks_per_seed",
+    "seconds_per_seed",
+    "step_bytes",
+]
+
+CURVE_ROWS = 512  # The validation curve is a picture, and is not worth more rows than this.
+
+# Seconds on one core of the machine in docs/performance.md.
+_PER_MULTIPLICATION = 3.5e-11
+_PER_ACTIVATION = 2.5e-9
+_PER_WEIGHT_UPDATE = 1.3e-9
+_PER_NOISY_WEIGHT = 1.3e-8
+_PER_STEP, _PER_UNSTACKED_STEP, _PER_SEED = 8e-6, 1e-3, 2e-3
+
+
+def networks_per_seed(problem: Problem, settings: Settings) -> int:
+    return problem.target.heads * settings.effective("members")
+
+
+def batch_rows(problem: Problem, settings: Settings) -> int:
+    rows = _epoch_size(problem, settings)
+    return rows if settings.batch_size == "full" else min(settings.batch_size, rows)
+
+
+def seconds_per_seed(problem: Problem, settings: Settings) -> float:
+    widths = _widths(problem, settings)
+    weights = _weights(widths)
+    per_row = weights * _PER_MULTIPLICATION + sum(widths[1:]) * _PER_ACTIVATION / 3
+    batch = batch_rows(problem, settings)
+    step = 3 * batch * per_row + weights * _PER_WEIGHT_UPDATE
+    step += weights * _PER_NOISY_WEIGHT * _is_variational(settings)
+    step += _PER_STEP if get_method(settings.method).module is None else _PER_UNSTACKED_STEP
+    steps = settings.epochs * math.ceil(_epoch_size(problem, settings) / batch)
+    predicted = len(next(iter(problem.folds.values())).predicted_rows) * settings.effective("passes")
+    return _PER_SEED + networks_per_seed(problem, settings) * (steps * step + predicted * per_row / 2)
+
+
+def step_bytes(problem: Problem, settings: Settings) -> int:
+    """What one training step of one seed touches."""
+    widths = _widths(problem, settings)
+    copies = 12 if _is_variational(settings) else 4  # With gradients, Adam's moments and noise.
+    values = copies * _weights(widths) + 2 * sum(widths) * batch_rows(problem, settings)
+    return 4 * networks_per_seed(problem, settings) * values
+
+
+def data_bytes(problem: Problem, settings: Settings) -> int:
+    """One seed's rows on the device, with their shuffles and the validation curve's pass."""
+    per_row = 8 * problem.inputs + 40 * networks_per_seed(problem, settings)
+    curve = 4 * problem.target.heads * sum(_widths(problem, settings)) * CURVE_ROWS
+    return _epoch_size(problem, settings) * per_row + curve
+
+
+def host_bytes(problem: Problem, settings: Settings) -> int:
+    """One seed's rows as the host preprocesses, joins and shuffles them for another device."""
+    per_row = 8 * problem.inputs + 16 + 8 * networks_per_seed(problem, settings)
+    return max(_epoch_size(problem, settings) * per_row, 8 * problem.inputs * CURVE_ROWS)
+
+
+def least_bytes(problem: Problem, settings: Settings) -> int:
+    """To train one seed, and then to hold a copy of its noisy layers for every pass."""
+    if get_method(settings.method).module is not None:
+        return host_bytes(problem, settings)  # A user's module has a size that only building it would tell.
+    widths = _widths(problem, settings)
+    noisy = widths if _is_variational(settings) else widths[1:] if settings.effective("dropout") else []
+    passes = 4 * networks_per_seed(problem, settings) * settings.effective("passes") * _weights(noisy)
+    return max(step_bytes(problem, settings) + data_bytes(problem, settings), passes)
+
+
+def _epoch_size(problem: Problem, settings: Settings) -> int:
+    return problem.epoch_size(without_temperature_rows=settings.fits_temperature)
+
+
+def _widths(problem: Problem, settings: Settings) -> list[int]:
+    hidden = (math.ceil(width * (1 + settings.effective("hidden_jitter"))) for width in settings.hidden)
+    return [problem.inputs, *hidden, problem.target.outputs]
+
+
+def _weights(widths: list[int]) -> int:
+    return sum(below * above for below, above in pairwise(widths))
+
+
+def _is_variational(settings: Settings) -> bool:
+    return "initial_sigma" in get_method(settings.method).settings

@@ -1,0 +1,88 @@
+"""The engine's entry: how many seeds go in one stack, and training them together."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from uqtrain.data.splits import Role
+from uqtrain.engine import cost
+from uqtrain.engine.network import StackedNetwork
+from uqtrain.engine.predictor import Predictor
+from uqtrain.engine.streams import Streams
+from uqtrain.engine.training import train
+from uqtrain.engine.unstacked import UnstackedNetworks, global_seed
+from uqtrain.learner import DivergedError, Hardware
+from uqtrain.methods import get_method
+from uqtrain.problem import Problem
+from uqtrain.settings import Settings
+
+__all__ = ["is_out_of_memory", "seeds_per_stack", "train_stack"]
+
+RUNAWAY_LOSS = 100  # Times the cross-entropy of guessing. Adam's steps are bounded, so it may stay finite.
+
+CPU_MEMORY_BUDGET = 512 << 20
+CPU_STEP_BUDGET = 80 << 20  # The interpreter's share of a step this large is already slight.
+GPU_MEMORY_SHARE, GPU_HOST_BUDGET = 0.6, 1 << 30
+HOST_MEMORY_SHARE = 0.4  # Of what a trial was given. The rest is for torch itself.
+
+
+def seeds_per_stack(problem: Problem, settings: Settings, hardware: Hardware) -> int:
+    """The most seeds that fit both the host's memory and the device's."""
+    if get_method(settings.method).module is not None:
+        return 1
+    step, device = cost.step_bytes(problem, settings), torch.device(hardware.device)
+    on_device = 2 * step + cost.data_bytes(problem, settings)
+    given = hardware.host_memory and HOST_MEMORY_SHARE * hardware.host_memory
+    if device.type == "cpu":
+        return max(1, int(min(min(CPU_MEMORY_BUDGET, given or math.inf) / on_device, CPU_STEP_BUDGET / step)))
+    seeds = (given or GPU_HOST_BUDGET) / cost.host_bytes(problem, settings)
+    if device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        usable = min(free + torch.cuda.memory_reserved(device), total * hardware.device_share)
+        seeds = min(seeds, GPU_MEMORY_SHARE * usable / on_device)
+    return max(1, int(seeds))
+
+
+def train_stack(
+    problem: Problem, settings: Settings, seeds: Sequence[int], device: torch.device | str = "cpu"
+) -> Iterator[tuple[Predictor, dict[str, np.ndarray]]]:
+    """Train the seeds as one stack, then yield each one's model and loss curves."""
+    if settings.alpha == settings.beta == 0:
+        raise DivergedError("With alpha and beta both 0 there is no loss to train on.")
+    _keep_freed_memory()
+    streams, target = Streams(seeds, cost.networks_per_seed(problem, settings), device), problem.target
+    kind = StackedNetwork if get_method(settings.method).module is None else UnstackedNetworks
+    with global_seed(seeds[0], streams.device):
+        network = kind(problem.inputs, target.outputs, settings, streams)
+        training_losses, validation_losses = train(network, problem, settings)
+
+    for position, seed in enumerate(seeds):
+        _check_loss(training_losses[position], problem, seed)
+        with torch.no_grad():
+            predictor = Predictor(network.sample(position), torch.ones(target.heads, device=device))
+        if settings.fits_temperature:
+            held_back = problem.evaluation_set(seed, Role.TEMPERATURE)
+            if not len(held_back):
+                raise ValueError("There are too few training rows or groups to hold any back for a temperature.")
+            predictor = predictor.with_temperature(held_back, target)
+        yield predictor, {"training": training_losses[position], "validation": validation_losses[position]}
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # The CPU allocator raises a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns a step's tensors to the system and faults them in again at the next, unless it has
+    seen a larger block freed (up to 32 MiB; see M_MMAP_THRESHOLD in mallopt(3))."""
+    torch.empty(31 << 20, dtype=torch.uint8)
+
+
+def _check_loss(curve: np.ndarray, problem: Problem, seed: int) -> None:
+    if not curve[-1] < RUNAWAY_LOSS * math.log(problem.target.outputs):
+        raise DivergedError(
+            f"Training diverged: the loss of seed {seed} ended at {curve[-1]:.3g}. Lower learning_rate."
+        )

@@ -1,0 +1,130 @@
+"""What every way of fitting a model must offer. The built-in ones are in `uqtrain/learners`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from uqtrain.outputs import Outputs
+from uqtrain.problem import Problem
+
+__all__ = ["DivergedError", "Fitted", "Hardware", "Learner", "LearnerSettings", "Params", "setting"]
+
+Params = dict[str, Any]  # The settings that apply to a configuration, as JSON values.
+
+_AS_JSON: dict[Any, Any] = {float: float, int: int, tuple[int, ...]: list}
+
+
+class DivergedError(ArithmeticError):
+    """Training ran away. It would do so again, so there is no use in retrying."""
+
+
+def setting(default: Any, description: str, **bounds: float) -> Any:
+    """A field of a learner's settings. `bounds` are `ge`, `gt`, `le` and `lt`. A released default never changes."""
+    return field(default=default, metadata={"description": description, **bounds})
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerSettings:
+    """Everything that decides how one seed is fitted, apart from the data. Each field is a key under `space`.
+
+    Attributes:
+        conditions: The settings on which it depends whether others apply. They come before those others.
+        always_in_id: The settings that count towards a configuration's id even at their default.
+    """
+
+    conditions: ClassVar[tuple[str, ...]] = ("method",)
+    always_in_id: ClassVar[frozenset[str]] = frozenset({"method"})
+
+    method: str = setting("plain", "A built-in method, or the import path of your own.")
+
+    @classmethod
+    def applies(cls, name: str, chosen: Mapping[str, Any]) -> bool:
+        """Whether a setting has any effect, given the `conditions` in `chosen`."""
+        return True
+
+    def params(self) -> Params:
+        """Equal params mean one and the same configuration."""
+        return {
+            each.name: _AS_JSON.get(each.type, lambda value: value)(getattr(self, each.name))
+            for each in fields(self)
+            if self.applies(each.name, vars(self))
+        }
+
+    def identity(self) -> Params:
+        """The params from which the id is made. A setting that is added later leaves it alone while at its default."""
+        changed = {each.name for each in fields(self) if getattr(self, each.name) != each.default}
+        return {name: value for name, value in self.params().items() if name in changed | self.always_in_id}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What a fit may use.
+
+    Attributes:
+        device_share: Of a GPU's memory.
+        threads: By default, as many as the learner's library is set to.
+        host_memory: In bytes, if there is a limit.
+        stack_size: How many seeds to train together. By default, as many as fit.
+    """
+
+    device: str = "cpu"
+    device_share: float = 1.0
+    host_memory: int | None = None
+    threads: int | None = None
+    stack_size: int | None = None
+
+
+class Fitted(ABC):
+    """One seed's model.
+
+    Attributes:
+        loss_curves: Cross-entropy `[epochs]` for `training` and `validation`, if the learner has epochs.
+        stack: The seeds that were trained with it, if rounding may make its result depend on them.
+    """
+
+    loss_curves: Mapping[str, np.ndarray] = {}
+    stack: tuple[int, ...] = ()
+
+    @abstractmethod
+    def predict(self, inputs: np.ndarray) -> Outputs:
+        """From preprocessed `[rows, inputs]`. A row's outputs do not depend on the other rows."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that `Learner.load` needs besides the settings, so that no pickle is ever stored."""
+
+
+class Learner(ABC):
+    """A way to fit models. It imports its libraries only when they are needed, so that checking a sweep is quick.
+
+    Attributes:
+        settings: The dataclass of its settings.
+    """
+
+    settings: ClassVar[type[LearnerSettings]]
+
+    @abstractmethod
+    def fit(self, problem: Problem, settings: Any, seeds: Sequence[int], hardware: Hardware) -> Iterator[Fitted]:
+        """A model for each seed in turn, from that seed's training rows. It may raise `DivergedError`."""
+
+    @abstractmethod
+    def load(self, arrays: dict[str, np.ndarray], settings: Any, *, inputs: int, classes: int, seed: int) -> Fitted:
+        """The model that gave these arrays, on the CPU."""
+
+    @abstractmethod
+    def seconds(self, problem: Problem, settings: Any) -> float:
+        """CPU seconds to fit one seed and predict its held-out rows, good to a factor of about two."""
+
+    @abstractmethod
+    def memory(self, problem: Problem, settings: Any) -> float:
+        """The least bytes in which one seed can be fitted and can predict."""
+
+    def import_libraries(self) -> None:  # noqa: B027
+        """Called before a worker's first fit, so that the seconds of an import do not pass for training."""
+
+    def models_per_seed(self, problem: Problem, settings: Any) -> int:
+        """Heads times members, for telling the user what is planned."""
+        return 1

@@ -1,0 +1,37 @@
+"""The built-in learners. Each module here has a dict `LEARNERS`, whose keys are values of `method`."""
+
+import pkgutil
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from uqtrain import plugins
+from uqtrain.errors import InputError, suggest
+from uqtrain.learner import Learner, LearnerSettings
+from uqtrain.learners.networks import Networks
+from uqtrain.methods import get_method
+
+__all__ = ["LEARNERS", "get_learner", "settings_of"]
+
+LEARNERS: dict[str, Learner] = {
+    name: learner
+    for module in pkgutil.iter_modules(__path__)
+    for name, learner in import_module(f"{__name__}.{module.name}").LEARNERS.items()
+}
+
+
+def get_learner(method: str) -> Learner:
+    """A built-in learner, or the one that a user's import path defines."""
+    if method in LEARNERS:
+        return LEARNERS[method]
+    if not plugins.is_import_path(method):
+        raise InputError(f"There is no method {method!r}. {suggest(method, LEARNERS)}")
+    if isinstance(found := plugins.resolve(method), Learner):
+        return found
+    get_method(method)  # Refuses what defines no network either.
+    return Networks()
+
+
+def settings_of(params: Mapping[str, Any]) -> LearnerSettings:
+    """Settings that the params lack are at their defaults."""
+    return get_learner(params.get("method", LearnerSettings.method)).settings(**params)

@@ -1,0 +1,94 @@
+"""Small networks as a learner: the built-in methods, and a user's `Method` or `nn.Module`."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from uqtrain.engine import cost
+from uqtrain.learner import Fitted, Hardware, Learner
+from uqtrain.methods import METHODS
+from uqtrain.outputs import Outputs
+from uqtrain.problem import Problem
+from uqtrain.settings import Settings
+
+if TYPE_CHECKING:
+    from uqtrain.engine.predictor import Predictor
+
+__all__ = ["LEARNERS", "FittedNetworks", "Networks"]
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FittedNetworks(Fitted):
+    predictor: "Predictor"
+    loss_curves: Mapping[str, np.ndarray] = field(default_factory=dict)
+    stack: tuple[int, ...] = ()
+
+    def predict(self, inputs: np.ndarray) -> Outputs:
+        return self.predictor.predict(inputs)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        tensors = self.predictor.networks.tensors | {"temperature": self.predictor.temperature}
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+
+class Networks(Learner):
+    settings = Settings
+
+    def fit(
+        self, problem: Problem, settings: Settings, seeds: Sequence[int], hardware: Hardware
+    ) -> Iterator[FittedNetworks]:
+        import torch
+
+        threads = torch.get_num_threads()
+        torch.set_num_threads(hardware.threads or threads)
+        try:
+            yield from self._fit_in_stacks(problem, settings, seeds, hardware)
+        finally:
+            torch.set_num_threads(threads)
+
+    def import_libraries(self) -> None:
+        import uqtrain.engine.stack  # noqa: F401
+
+    def load(
+        self, arrays: dict[str, np.ndarray], settings: Settings, *, inputs: int, classes: int, seed: int
+    ) -> FittedNetworks:
+        from uqtrain.engine.predictor import load_predictor
+
+        return FittedNetworks(load_predictor(arrays, settings, inputs, classes, seed))
+
+    def seconds(self, problem: Problem, settings: Settings) -> float:
+        return cost.seconds_per_seed(problem, settings)
+
+    def memory(self, problem: Problem, settings: Settings) -> float:
+        return cost.least_bytes(problem, settings)
+
+    def models_per_seed(self, problem: Problem, settings: Settings) -> int:
+        return cost.networks_per_seed(problem, settings)
+
+    def _fit_in_stacks(
+        self, problem: Problem, settings: Settings, seeds: Sequence[int], hardware: Hardware
+    ) -> Iterator[FittedNetworks]:
+        """They fit the hardware, and one that still runs out of memory is halved."""
+        from uqtrain.engine.stack import is_out_of_memory, seeds_per_stack, train_stack
+
+        most, done = hardware.stack_size or seeds_per_stack(problem, settings, hardware), 0
+        while left := seeds[done:]:
+            stack = tuple(left[: math.ceil(len(left) / math.ceil(len(left) / most))])
+            try:
+                for predictor, loss_curves in train_stack(problem, settings, stack, hardware.device):
+                    done += 1
+                    yield FittedNetworks(predictor, loss_curves, stack)
+            except (RuntimeError, MemoryError) as error:
+                if len(stack) == 1 or not is_out_of_memory(error):
+                    raise
+                most = len(stack) // 2
+                _log.warning("Out of memory with %d seeds in a stack; going on with %d.", len(stack), most)
+
+
+LEARNERS: dict[str, Learner] = dict.fromkeys(METHODS, Networks())

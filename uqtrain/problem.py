@@ -1,0 +1,145 @@
+"""A data set with its splits and preprocessing: all that training needs besides the settings."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from uqtrain.data.dataset import Dataset
+from uqtrain.data.preprocessing import Oversampling, Preprocessor, oversample
+from uqtrain.data.splits import Role, Splitter
+from uqtrain.targets import Target
+
+__all__ = ["ENGINE_VERSION", "HELD_OUT", "EvaluationSet", "Fold", "Problem", "TrainingSet"]
+
+# Raise it when a seed's results change. A sweep keeps the version that began it, so that old and new never mix.
+ENGINE_VERSION = 2
+HELD_OUT = (Role.VALIDATION, Role.TEST, Role.CALIBRATION)
+
+
+class TrainingSet(NamedTuple):
+    """Preprocessed inputs `[rows, inputs]` and their labels `[rows]`."""
+
+    inputs: np.ndarray
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class EvaluationSet:
+    """Named rows to predict, with or without labels. Nothing is fitted on them but a temperature.
+
+    Attributes:
+        ids: For a data set's rows, their positions in it.
+        inputs: Preprocessed, `[rows, inputs]`.
+    """
+
+    name: str
+    ids: np.ndarray
+    inputs: np.ndarray
+    labels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def thinned(self, most: int) -> "EvaluationSet":
+        """At most so many of its rows, evenly spread."""
+        step = math.ceil(len(self) / most)
+        labels = None if self.labels is None else self.labels[::step]
+        return EvaluationSet(self.name, self.ids[::step], self.inputs[::step], labels)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One seed's split, and the preprocessing fitted on its training rows."""
+
+    roles: np.ndarray
+    preprocessor: Preprocessor
+
+    @classmethod
+    def fit(cls, features: np.ndarray, roles: np.ndarray, pca: int | None = None) -> Self:
+        return cls(roles, Preprocessor.fit(features[np.isin(roles, [Role.TRAIN, Role.TEMPERATURE])], pca))
+
+    def rows(self, *roles: Role) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.roles, roles))
+
+    @property
+    def predicted_rows(self) -> np.ndarray:
+        return self.rows(*HELD_OUT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """The rows, what is to be learnt from them, and each seed's split.
+
+    Attributes:
+        folds: By seed.
+        epoch_rows: Rows in an epoch, with rows held back for a `temperature` and with `none`. They follow from
+            the data set and not from any seed's draw, so that seeds with unequal training sets can share a stack.
+    """
+
+    features: np.ndarray
+    labels: np.ndarray
+    views: np.ndarray | None
+    target: Target
+    folds: dict[int, Fold]
+    epoch_rows: dict[str, int]
+    oversampling: Oversampling = "none"
+    engine_version: int = ENGINE_VERSION
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        splitter: Splitter,
+        folds: dict[int, Fold],
+        *,
+        target: Target | None = None,
+        oversampling: Oversampling = "none",
+    ) -> Self:
+        copies = 1 if dataset.views is None else 1 + dataset.views.shape[1]
+        epoch_rows = {}
+        for held_back in ("none", "temperature"):
+            sizes = splitter.expected_training_sizes(without_temperature_rows=held_back != "none")
+            epoch_rows[held_back] = copies * int(sizes.sum() if oversampling == "none" else sizes.max() * len(sizes))
+        return cls(
+            features=dataset.features,
+            labels=dataset.labels,
+            views=dataset.views,
+            target=target or Target(len(dataset.classes)),
+            folds=folds,
+            epoch_rows=epoch_rows,
+            oversampling=oversampling,
+        )
+
+    @property
+    def inputs(self) -> int:
+        projection = next(iter(self.folds.values())).preprocessor.projection
+        return (self.features if projection is None else projection).shape[1]
+
+    def epoch_size(self, *, without_temperature_rows: bool) -> int:
+        return self.epoch_rows["temperature" if without_temperature_rows else "none"]
+
+    def evidence_size(self, *, without_temperature_rows: bool) -> int:
+        """The rows that are weighed against a prior. An image's augmented views are no further evidence.
+
+        Version 1 of the engine counted them, and goes on doing so in the sweeps that it began.
+        """
+        copies = 1 if self.views is None or self.engine_version == 1 else 1 + self.views.shape[1]
+        return self.epoch_size(without_temperature_rows=without_temperature_rows) // copies
+
+    def evaluation_set(self, seed: int, *roles: Role) -> EvaluationSet:
+        fold, name = self.folds[seed], " and ".join(role.name.lower() for role in roles)
+        rows = fold.rows(*roles)
+        return EvaluationSet(name, rows, fold.preprocessor.transform(self.features[rows]), self.labels[rows])
+
+    def training_set(self, seed: int, *, without_temperature_rows: bool) -> TrainingSet:
+        """The seed's training rows with their augmented views, then oversampled."""
+        fold = self.folds[seed]
+        rows = fold.rows(Role.TRAIN) if without_temperature_rows else fold.rows(Role.TRAIN, Role.TEMPERATURE)
+        inputs, labels = fold.preprocessor.transform(self.features[rows]), self.labels[rows]
+        if self.views is not None:
+            views = fold.preprocessor.transform(self.views[rows].reshape(-1, self.views.shape[2]))
+            inputs = np.concatenate([inputs, views])
+            labels = np.concatenate([labels, labels.repeat(self.views.shape[1])])
+        return TrainingSet(*oversample(inputs, labels, self.oversampling, seed))
