@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-__all__ = ["InputError", "a_few", "one_per_line", "suggest"]
+__all__ = ["InputError", "a_few", "counted", "one_per_line", "suggest"]
 
 _MOST_LISTED = 12
 
@@ -21,12 +21,23 @@ def suggest(name: object, valid: Iterable[object]) -> str:
     names = {str(option).casefold(): str(option) for option in valid}
     if nearest := get_close_matches(str(name).casefold(), names, n=1):
         return f"Did you mean {names[nearest[0]]!r}?"
+    if not names:
+        return ""
     listed = ", ".join(list(names.values())[:_MOST_LISTED])
     return f"Choose from: {listed}{', ...' if len(names) > _MOST_LISTED else '.'}"
 
 
 def a_few(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    """The number with its noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def one_per_line(names: Iterable[str]) -> str:

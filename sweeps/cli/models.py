@@ -110,14 +110,14 @@ def evaluate(
     probabilities, labels, classes = read_predictions(file)
     ordered = ordered_classes(classes)  # So that the order of the columns does not decide.
     position = classes.index(ordered[positive_class(ordered, positive, "--positive")])
-    scores = metrics.evaluate(
+    figures = metrics.evaluate(
         probabilities, labels, threshold, positive=position, entropy=entropy, calibration_bins=bins
     )
-    scores |= {name: int(scores[name]) for name in metrics.Counts._fields}
+    figures |= {name: int(figures[name]) for name in metrics.Counts._fields}
     meant = f"Positive class: {classes[position]}." if len(classes) == 2 else "Class metrics are macro averages."
     if as_json:
         print(meant, file=sys.stderr)
-        print_json(scores)
+        print_json(figures)
     else:
-        rows = [{"metric": name, "value": value} for name, value in scores.items()]
+        rows = [{"metric": name, "value": value} for name, value in figures.items()]
         print_table(Table(f"{len(labels):,} rows at threshold {threshold:g}", meant, rows))

@@ -91,5 +91,6 @@ def status(folder: Folder, as_json: Json = False) -> None:
     lines = [f"Best so far: {progress.best}"] if progress.best else []
     lines += [f"Failed: {results.name(c)}. {c.cause}" for c in results.configurations if c.failed]
     lines += [f"Damaged: {path}" for path in results.damaged]
-    lines += ["The command that started it resumes it."] * (state == "stopped")
+    if state == "stopped":
+        lines.append("The command that started it resumes it.")
     return print(*lines, sep="\n")

@@ -10,6 +10,7 @@ from sweeps.definition.spec import SweepSpec
 from sweeps.definition.sweep_file import Sweep
 from sweeps.display import duration
 from uqtrain.data.dataset import Dataset
+from uqtrain.errors import a_few, counted
 from uqtrain.learners import get_learner, settings_of
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ def describe_data(inputs: Inputs, *, with_features: bool = True) -> str:
     sizes = ", ".join(f"{name} {n:,}" for name, n in zip(dataset.classes, np.bincount(dataset.labels), strict=True))
     groups = len(np.unique(dataset.groups))
     text = f"{len(dataset):,} rows" + (f" in {groups:,} groups" if groups < len(dataset) else "")
-    text += f", {dataset.features.shape[1]:,} features" * with_features
+    if with_features:
+        text += f", {dataset.features.shape[1]:,} features"
     text += f", {len(dataset.classes)} classes ({sizes})."
     return text + (f" Positive class: {dataset.classes[inputs.positive]}." if len(dataset.classes) == 2 else "")
 
@@ -55,7 +57,7 @@ def describe_columns(dataset: Dataset) -> list[str]:
     numbers = [column["name"] for column in columns if column["type"] == "number"]
     categories = [f"{c['name']} ({len(c['categories'])})" for c in columns if c["type"] == "category"]
     lines = [
-        f"{kind} columns ({len(names)}): {', '.join(names[:100])}{', ...' * (len(names) > 100)}"
+        f"{kind} columns ({len(names)}): {a_few(names, 100)}"
         for kind, names in {"Number": numbers, "Category": categories}.items()
         if names
     ]
@@ -76,8 +78,8 @@ def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
     races = spec.search.races and trials > 1
     return [
         f"Split: {', '.join(f'{rows:,.0f} {name}' for name, rows in parts.items() if rows)}; test rows {test}.",
-        f"Plan: {trials:,} configuration{'s' * (trials > 1)} ({spec.search.sampler}) of {spec.seeds:,} seeds, "
+        f"Plan: {counted(trials, 'configuration')} ({spec.search.sampler}) of {spec.seeds:,} seeds, "
         f"{'' if exact else 'about '}{networks:,.0f} networks, {len(spec.thresholds)} thresholds.",
         f"Time: roughly {duration(_START_UP_SECONDS + seconds / cores)} on {cores} CPU cores"
-        f"{', or less as racing stops the losers' * races}.",
+        f"{', or less as racing stops the losers' if races else ''}.",
     ]

@@ -38,7 +38,7 @@ def read_dataset(spec: SweepSpec, read_images: Callable[["ImageSource"], Dataset
     path = getattr(data, data.source)
     if not path.exists():
         beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise InputError(f"data.{data.source}: {path} does not exist. {suggest(path.name, beside) * bool(beside)}")
+        raise InputError(f"data.{data.source}: {path} does not exist. {suggest(path.name, beside)}")
     if data.source == "features":
         return read_npz(path)
     if data.source == "images":
@@ -109,13 +109,13 @@ class Inputs:
     def notes(self) -> list[str]:
         unused = int((self.splitter.held_out == Role.UNUSED).sum())
         note = f"{unused} rows are left out because they share a group, or are identical, with a test row."
-        return [*self.dataset.notes, *[note] * bool(unused), *self._notes_on_nats()]
+        return [*self.dataset.notes, *([note] if unused else []), *self._notes_on_nats()]
 
     def _notes_on_nats(self) -> list[str]:
         greatest, highest = ENTROPIES["nats"].greatest(len(self.dataset.classes)), self.spec.thresholds[-1]
         stops_short = len(self.spec.thresholds) > 1 and highest < 0.9 * greatest
         note = f"In nats, entropy runs from 0 to {greatest:.2f} here, but the thresholds end at {highest:g}."
-        return [note] * bool(self.spec.entropy == "nats" and (stops_short or highest > greatest))
+        return [note] if self.spec.entropy == "nats" and (stops_short or highest > greatest) else []
 
     def problem(self, folds: dict[int, Fold]) -> Problem:
         return Problem.of(

@@ -16,7 +16,7 @@ def explain(error: ValidationError, model: type[BaseModel] | None = None, prefix
     problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     lines: dict[str, str] = {}
     for problem in problems:
-        path = [prefix] * bool(prefix) + _keys(problem["loc"])
+        path = [prefix, *_keys(problem["loc"])] if prefix else _keys(problem["loc"])
         lines.setdefault(".".join(path), _fault(problem, model))
     return InputError("\n".join(f"{key}: {fault}" if key else fault for key, fault in lines.items()))
 

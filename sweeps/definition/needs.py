@@ -92,7 +92,7 @@ class Needs:
         if trial_memory is not None and self.trial_memory - _WORKERS_LIBRARIES > trial_memory:
             raise InputError(
                 f"space: one seed of {self.largest} needs at least {_size(self.trial_memory)} of memory, and a trial "
-                f"can have {_size(trial_memory)}. Make it smaller, or give a trial more."
+                f"can have {_size(trial_memory)}. Make it smaller. On a cluster with more, set resources.memory."
             )
         note = f"If racing stops little, the sweep needs {_size(self.most_disk)} of disk, and {_size(free)} is free."
         return [note] if self.most_disk - stored > free else []

@@ -55,7 +55,7 @@ def _dimension(name: str) -> Schema:
     setting = SETTINGS[name]
     known = {"method": list(LEARNERS), "ua_term": list(UA_TERMS)}.get(name)
     value = {"anyOf": [{"enum": known}, _IMPORT_PATH]} if known else TypeAdapter(value_type(setting)).json_schema()
-    ranges = [_RANGE] * (setting.type in {int, float} or name == "batch_size")
+    ranges = [_RANGE] if setting.type in {int, float} or name == "batch_size" else []
     return _one_or_many(value, *ranges) | {
         "description": setting.metadata["description"],
         "default": setting.default,

@@ -68,7 +68,8 @@ def load_sweep(
     changes: Sequence[str] = (),
     from_arrays: bool = False,
 ) -> Sweep:
-    """
+    """Read and check a sweep.
+
     Args:
         source: A file, a preset's name, or a sweep file's keys.
         data: Replaces the data's source.

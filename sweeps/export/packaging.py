@@ -78,8 +78,8 @@ def export(
 
 def _require_room(out: Path, force: bool) -> None:
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (force and (out / DESCRIPTION).exists())):
-        cure = "Name another folder" + ", or pass --force to replace that model" * (out / DESCRIPTION).exists()
-        raise InputError(f"{out} already exists. {cure}.")
+        cure = ", or pass --force to replace that model" if (out / DESCRIPTION).exists() else ""
+        raise InputError(f"{out} already exists. Name another folder{cure}.")
 
 
 def _write_pyfunc(model: Model, folder: Path) -> None:

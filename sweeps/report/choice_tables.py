@@ -44,7 +44,9 @@ def leaderboard(verdict: dict[str, Any]) -> Table:
         for rank, row in enumerate(verdict["leaderboard"] + verdict["behind"], 1)
     ]
     caption = "Validation means, each configuration at its own best threshold."
-    return Table("Leaderboard", caption + " Only those with all seeds can win." * bool(verdict["behind"]), rows)
+    if verdict["behind"]:
+        caption += " Only those with all seeds can win."
+    return Table("Leaderboard", caption, rows)
 
 
 def side_by_side(verdict: dict[str, Any]) -> Table:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sweeps.evaluation.statistics import Estimate
 from sweeps.report.formats import cell_text
+from uqtrain.errors import a_few, counted
 
 __all__ = ["answer", "remarks"]
 
@@ -15,13 +16,12 @@ def answer(verdict: dict[str, Any]) -> str:
     choice = f"{verdict['name']} at threshold {verdict['threshold']:g}"
     opening, misses = f"Choose {choice}", f"misses {' and '.join(verdict['unmet'])}"
     if not verdict["leaderboard"][0]["meets_requirements"]:
-        opening = (
-            f"Nothing meets the requirements. The nearest{f', which {misses},' * bool(verdict['unmet'])} is {choice}"
-        )
+        which = f", which {misses}," if verdict["unmet"] else ""
+        opening = f"Nothing meets the requirements. The nearest{which} is {choice}"
     elif verdict["unmet"]:
         opening = f"At its certified threshold the choice {misses}. It is {choice}"
     return (
-        f"{opening}: on test rows, over {verdict['seeds']} seed{'s' * (verdict['seeds'] > 1)}, it has accuracy "
+        f"{opening}: on test rows, over {counted(verdict['seeds'], 'seed')}, it has accuracy "
         f"{test['accuracy']}, UAcc {test['uacc']} and USen {test['usen']}, and refers "
         f"{1 - verdict['test']['coverage']['mean']:.0%} of cases."
     )
@@ -30,9 +30,11 @@ def answer(verdict: dict[str, Any]) -> str:
 def remarks(verdict: dict[str, Any]) -> list[str]:
     """What a reader must know to weigh the answer."""
     rules = [*verdict["requirements"], f"accuracy within {verdict['accuracy_margin']:g} of the best"]
+    pooling = (
+        " Requirements pool the counts of all seeds, so a mean may just miss one." if verdict["requirements"] else ""
+    )
     lines = [
-        f"Chosen on validation by {' then '.join(verdict['objectives'])}, with {' and '.join(rules)}."
-        + " Requirements pool the counts of all seeds, so a mean may just miss one." * bool(verdict["requirements"]),
+        f"Chosen on validation by {' then '.join(verdict['objectives'])}, with {' and '.join(rules)}.{pooling}",
         f"Flagging nothing would give test UAcc {verdict['flag_nothing']['test']:.3f}, and catch no error.",
         f"The 95% test intervals cover {verdict['intervals']['test']}. A seed has "
         f"{verdict['test_errors']:.1f} errors in {verdict['test_rows']:,.0f} test rows.",
@@ -61,6 +63,6 @@ def _ties(verdict: dict[str, Any]) -> list[str]:
     margin, tied, cheapest = f"{verdict['tie_margin']:g}", verdict["tied"], verdict["cheapest"]
     if not tied:
         return [f"No runner-up is shown to be tied (within {margin}), which is not to say that each is worse."]
-    names = ", ".join(row["config_id"] for row in tied[:_MOST_NAMED]) + ", ..." * (len(tied) > _MOST_NAMED)
+    names = a_few([row["config_id"] for row in tied], _MOST_NAMED)
     cheap = "the winner" if cheapest["config_id"] == verdict["config_id"] else cheapest["name"]
     return [f"Tied (shown to be within {margin}): {names}. The cheapest of these is {cheap}."]

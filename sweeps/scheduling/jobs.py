@@ -101,7 +101,7 @@ class Jobs:
     def _find(self, job: str) -> str:
         sweeps = self._sweeps()
         if not (found := [job_id for job_id, name in sweeps.items() if job in {job_id, name}]):
-            raise InputError(f"The cluster has no job {job!r}. {suggest(job, sweeps) * bool(sweeps)}")
+            raise InputError(f"The cluster has no job {job!r}. {suggest(job, sweeps)}")
         return found[-1]
 
     @contextmanager

@@ -128,7 +128,7 @@ class _RunWriter:
         from mlflow.entities import Param, RunTag
 
         client, stored, wanted = self._client, self._run.data.tags, contents.tags()
-        stamp = f"{contents.digest}{'+test' * contents.shows_test}"
+        stamp = f"{contents.digest}+test" if contents.shows_test else contents.digest
         if stored.get(_STAMP) != stamp:
             if _STAMP in stored:
                 client.delete_tag(self._id, _STAMP)

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from uqtrain.data.dataset import Dataset
-from uqtrain.errors import InputError
+from uqtrain.errors import InputError, counted
 
 __all__ = ["Role", "Splitter"]
 
@@ -74,7 +74,7 @@ class Splitter:
     def expected_training_sizes(self, *, without_temperature_rows: bool) -> np.ndarray:
         """Training rows of each class: exact without groups, and a typical seed's with them."""
         sizes = self._class_sizes
-        for share in [*self._shares.values(), *[TEMPERATURE_SHARE] * without_temperature_rows]:
+        for share in [*self._shares.values(), *([TEMPERATURE_SHARE] if without_temperature_rows else [])]:
             sizes = sizes - np.minimum(_quota(sizes, share), sizes - 1)
         return sizes
 
@@ -86,8 +86,9 @@ class Splitter:
         for label, name in enumerate(self._dataset.classes):
             groups = self._dataset.groups[(self._dataset.labels == label) & (self.held_out == Role.TRAIN)]
             if (count := len(np.unique(groups))) < len(parts):
-                size = f"{len(groups)} row{'s' * (len(groups) != 1)}"
-                size += f" in {count} group{'s' * (count != 1)}" * (count < len(groups))
+                size = counted(len(groups), "row")
+                if count < len(groups):
+                    size += f" in {counted(count, 'group')}"
                 raise InputError(
                     f"The class {name!r} is too small to split: it has {size}, and each of "
                     f"{', '.join(parts)} needs one. Remove the class or merge it with another."
