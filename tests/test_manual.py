@@ -15,7 +15,8 @@ from sweeps import cli
 from sweeps.definition.dimensions import SETTINGS
 from sweeps.definition.spec import Data, Resources, Search, Split, SweepSpec
 from sweeps.definition.sweep_file import load_sweep
-from tests.support import ROOT, command
+from sweeps.environment import environment
+from tests.support import NO_MLFLOW, ROOT, command
 from uqtrain.methods import METHODS
 from uqtrain.metrics import METRICS
 
@@ -55,13 +56,17 @@ def users_files(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("users_ray", "users_files")
 def test_the_commands_and_python_examples_run():
+    without_mlflow = {"MLFLOW_TRACKING_URI": NO_MLFLOW["uri"]}  # `sync` and `report` still write to it.
     for page in PAGES:
         for arguments in commands(page):
             if not needs_a_server(arguments):
-                done = command(*arguments, *SMALL * (arguments[0] == "run"))
+                is_run = arguments[0] == "run"
+                with environment(without_mlflow if is_run else {}):
+                    done = command(*arguments, *(SMALL if is_run else []))
                 assert done.status == 0, (page.name, arguments, done.err)
         for code in blocks(page, "python"):
-            exec(compile(code, page.name, "exec"), {})
+            with environment(without_mlflow):
+                exec(compile(code, page.name, "exec"), {})
 
 
 @pytest.mark.parametrize("arguments", [a for page in PAGES for a in commands(page) if needs_a_server(a)], ids=" ".join)

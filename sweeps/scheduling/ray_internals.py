@@ -164,6 +164,10 @@ class ActorKeeper(FIFOScheduler):
         """Whether a trial that failed had not begun. Tune learns of an idle actor's death only by reusing it."""
         return any(trial.trial_id == trial_id for trial in self._controller._resetting_trials)
 
+    def not_begun(self) -> set[str]:
+        """The ids of the trials that still wait for an actor."""
+        return {trial.trial_id for trial in self._waiting if trial.status == Trial.PENDING}
+
     def end_all(self) -> None:
         """Kill the actors and withdraw the requests for more. Tune's own stop waits for whatever they are running."""
         if self._controller is not None:

@@ -119,6 +119,8 @@ class _PlannerSearcher(Searcher):
         except Exception as failure:
             self.error = self.error or failure
         if self.error is not None or time.monotonic() > self._deadline + self._overtime:
+            for waiting in self.actors.not_begun() & self._blocks.keys():
+                self._planner.lose(self._blocks.pop(waiting), begun=False)
             raise _Abandoned
         if time.monotonic() > self._deadline or capacity.has_unused_gpus:
             capacity.want(0)

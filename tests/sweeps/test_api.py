@@ -120,13 +120,14 @@ class TestInsideTheUsersRay:
 
     def test_a_method_that_hangs_is_stopped_after_the_time_budget_and_frees_its_workers(self, tmp_path, monkeypatch):
         (tmp_path / "hanging.py").write_text(HANGING.format(str(tmp_path / "began")))
-        keys = TINY | {"space": {"method": "hanging:method"}, "search": {"time_budget": 3600}}
+        keys = TINY | {"space": [{"method": "hanging:method"}, {"epochs": 1}], "search": {"time_budget": 3600}}
+        keys["resources"] = {"cpus": ray.cluster_resources()["CPU"]}  # So that the other configuration only waits.
         (tmp_path / "sweep.yaml").write_text(json.dumps(keys))
         clock = time.monotonic  # The budget runs out as soon as the method has begun.
         late = types.SimpleNamespace(monotonic=lambda: clock() + 4000 * (tmp_path / "began").exists())
         monkeypatch.setattr("sweeps.scheduling.tuning.time", late)
         status, _, err = command("run", tmp_path / "sweep.yaml", "--runs", tmp_path)
-        assert (status, "were stopped: hanging:method" in err) == (1, True), err
+        assert (status, "were stopped: hanging:method epochs=15.\n" in err) == (1, True), err
         wait_for(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], "free CPUs", 30)
 
     def test_memory_is_reserved_for_each_trial(self, tmp_path):
