@@ -1,29 +1,21 @@
-"""Intervals and tests for seeds that share rows, and so are not independent samples."""
+"""Means over the seeds in which a metric is defined, Student's t, and Holm's correction."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
-from uqtrain.metrics import METRICS, Predictions
 from uqtrain.metrics.predictions import ratio
 
 __all__ = [
-    "BootstrapError",
-    "CorrectedError",
     "Estimate",
-    "bootstrap_errors",
+    "SamplingDistribution",
+    "corrected_resampled_t",
     "defined_mean",
     "defined_std",
-    "exact_interval",
     "holm",
     "standard_error",
 ]
-
-RESAMPLES = 1000
-_RESCORED_ROWS = 2000  # For each resample; see `bootstrap_errors`.
-_FEWEST_RESCORED_SEEDS = 5
 
 
 def defined_mean(values: np.ndarray) -> np.ndarray:
@@ -55,80 +47,27 @@ class Estimate:
     seeds: int
 
 
-class CorrectedError:
-    """The error of a mean over redrawn splits, by Nadeau and Bengio's corrected resampled t."""
+@dataclass(frozen=True)
+class SamplingDistribution:
+    """Of an estimate less its true value: Student's t, scaled by the standard error."""
 
-    def __init__(self, values: np.ndarray, held_out_per_training_row: float) -> None:
-        seeds = int(_defined(values))
-        self._scale = float(defined_std(values)) * (1 / max(seeds, 1) + held_out_per_training_row) ** 0.5
-        self._freedom = seeds - 1
+    standard_error: float
+    freedom: float
 
     def quantile(self, level: float) -> float:
-        return float(stdtrit(self._freedom, level)) * self._scale
+        return float(stdtrit(self.freedom, level)) * self.standard_error
 
     def p_value(self, mean: float) -> float:
         """Two-sided, against a true mean of 0."""
-        if self._scale == 0:
+        if self.standard_error == 0:
             return float(mean == 0)
-        return float(2 * stdtr(self._freedom, -abs(mean) / self._scale))
+        return float(2 * stdtr(self.freedom, -abs(mean) / self.standard_error))
 
 
-class BootstrapError:
-    """The error of a mean, from its values in bootstrap resamples."""
-
-    def __init__(self, resampled: np.ndarray) -> None:
-        self._errors = (resampled - defined_mean(resampled))[~np.isnan(resampled)]
-
-    def quantile(self, level: float) -> float:
-        return float(np.quantile(self._errors, level)) if self._errors.size else np.nan
-
-    def p_value(self, mean: float) -> float:
-        if np.isnan(mean):
-            return np.nan
-        return float((1 + (np.abs(self._errors) >= abs(mean)).sum()) / (1 + self._errors.size))
-
-
-def bootstrap_errors(predictions: Predictions, groups: np.ndarray, metrics: Sequence[str]) -> dict[str, np.ndarray]:
-    """Each metric's mean over seeds, in resamples of both the seeds and the groups of a fixed test set.
-
-    The seeds' part uses every seed. The rows' part, which seeds have in common, is averaged over the first
-    few, which errs on the wide side. Resamples depend only on the shapes, so two configurations' are paired.
-
-    Args:
-        predictions: At a single threshold.
-        groups: `[rows]`.
-    """
-    seeds, rows = predictions.labels.shape
-    rng = np.random.default_rng(0)
-    _, group_of_row = np.unique(groups, return_inverse=True)
-    size = group_of_row.max() + 1
-    weights = rng.multinomial(size, np.full(size, 1 / size), RESAMPLES).astype(np.float64)[:, group_of_row]
-    drawn_seeds = rng.integers(seeds, size=(seeds, RESAMPLES))
-    observed = {name: METRICS[name](predictions)[:, 0] for name in metrics}
-
-    shifts: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
-    for seed in range(min(seeds, max(_FEWEST_RESCORED_SEEDS, _RESCORED_ROWS // rows))):
-        resampled = replace(
-            predictions,
-            probabilities=predictions.probabilities[[seed]],
-            labels=predictions.labels[[seed]],
-            aleatoric=None if predictions.aleatoric is None else predictions.aleatoric[[seed]],
-            weights=weights,
-        )
-        for name in metrics:
-            shifts[name].append(METRICS[name](resampled)[:, 0] - observed[name][seed])
-    return {name: defined_mean(observed[name][drawn_seeds]) + defined_mean(np.array(shifts[name])) for name in metrics}
-
-
-def exact_interval(share: float, rows: float) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval, for counts that may be means over seeds.
-
-    >>> [round(end, 3) for end in exact_interval(0, 3)]
-    [0.0, 0.708]
-    """
-    hits, misses = share * rows, (1 - share) * rows
-    low = float(betaincinv(hits, misses + 1, 0.025)) if hits > 0 else 0.0
-    return low, float(betaincinv(hits + 1, misses, 0.975)) if misses > 0 else 1.0
+def corrected_resampled_t(values: np.ndarray, overlap: float) -> SamplingDistribution:
+    """Nadeau and Bengio's, for a mean over redrawn splits with `overlap` held-out rows for each training row."""
+    seeds = int(_defined(values))
+    return SamplingDistribution(float(defined_std(values)) * (1 / max(seeds, 1) + overlap) ** 0.5, seeds - 1)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

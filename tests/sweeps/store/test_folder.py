@@ -76,7 +76,8 @@ def test_a_sweep_of_format_1_opens_whole(tmp_path):
     sweep = sweeps.load(shutil.copytree(FORMAT_1 / "sweep", tmp_path / "sweep"))
     expected, best = json.loads((FORMAT_1 / "expected.json").read_text()), sweep.best()
     assert (best["config_id"], best["threshold"]) == (expected["config_id"], expected["threshold"])
-    assert best["test"]["uacc"] == pytest.approx(expected["test_uacc"])
+    for part in ("mean", "std", "seeds"):  # An interval is a matter of method, not of format.
+        assert best["test"]["uacc"][part] == pytest.approx(expected["test_uacc"][part])
     assert len(sweep.results()) == expected["result_rows"]
     assert sweep.breakdown("site")["site"].unique().tolist() == ["north", "south"]
     assert sweep.report().stat().st_size > 50_000

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -113,3 +114,30 @@ def test_all_seeds_and_thresholds_at_once_equal_each_alone_despite_padding():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         evaluate(*arguments)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_balanced_accuracy_is_undefined_when_a_class_is_absent(classes):
+    probabilities = np.eye(classes)[: classes - 1]
+    assert math.isnan(evaluate(probabilities, np.arange(classes - 1), 0.5)["balanced_accuracy"])
+
+
+@pytest.mark.parametrize("decimals", [1, 8])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_each_influence_function_is_the_derivative_by_a_rows_weight(classes, decimals):
+    probabilities, labels = drawn(1, 60, classes, decimals)
+    step = 1e-6
+    predictions = Predictions(
+        probabilities=probabilities[None],
+        labels=labels[None],
+        weights=np.ones((1, 60)),
+        thresholds=np.array([0.6]),
+        aleatoric=np.linspace(0, 0.3, 60)[None],
+    )
+    # Row by row, a little more weight, and the same total so that counts stay comparable.
+    nudged = replace(predictions, weights=(1 + step * np.eye(60)) * 60 / (60 + step))
+    for name, metric in METRICS.items():
+        at_a_kink = name == "ece" and decimals == 1  # Ties can make a bin's total exactly zero.
+        if metric.linearised is not None and not at_a_kink:
+            derivative = (metric(nudged) - metric(predictions))[:, 0] / step
+            np.testing.assert_allclose(metric.linearised(predictions).influence[0], derivative, atol=1e-5, err_msg=name)
