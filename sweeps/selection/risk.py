@@ -1,12 +1,9 @@
-"""A threshold with a guarantee: learn-then-test on rows that neither trained nor chose anything."""
-
-import math
-from dataclasses import dataclass
+"""The risk certificate of one seed's model in a sweep."""
 
 import numpy as np
-from scipy.special import bdtr, betainc
 
 from sweeps.evaluation.results import Results
+from sweeps.evaluation.risk_bounds import Certificate, certificate_of, certify_threshold
 from sweeps.store.records import Configuration
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError
@@ -14,45 +11,6 @@ from uqtrain.metrics import predictive_entropy
 from uqtrain.outcome import Outcome
 
 __all__ = ["Certificate", "certify", "certify_threshold"]
-
-
-@dataclass(frozen=True)
-class Certificate:
-    """Whether one seed's model errs on at most `max_risk` of its certain predictions.
-
-    Attributes:
-        threshold: The certified threshold with the most coverage, or None.
-        groups: The independent cases (patients) behind it; of these, `certain` are below the threshold,
-            and `errors` of those are wrong.
-    """
-
-    max_risk: float
-    confidence: float
-    seed: int
-    threshold: float | None
-    groups: int
-    certain: int
-    errors: int
-
-    def __str__(self) -> str:
-        claim = f"at most {self.max_risk * 100:g}% of certain predictions are wrong"
-        confidence = f"{self.confidence * 100:g}% confidence"
-        if self.threshold is not None:
-            return (
-                f"At threshold {self.threshold:g}, with {confidence}, {claim} for the model of seed {self.seed}, "
-                f"on new cases like these. Of {self.groups} calibration cases, {self.certain} were certain and "
-                f"{self.errors} of those wrong."
-            )
-        needed = math.ceil(math.log(1 - self.confidence) / math.log(1 - self.max_risk))
-        if self.groups < needed:
-            return (
-                f"There are too few calibration rows to certify that {claim}: {self.groups} independent cases, "
-                f"where {confidence} needs {needed} certain ones even with no error. Raise split.calibration."
-            )
-        return (
-            f"No threshold is certified: {self.groups} calibration cases do not show with {confidence} that "
-            f"{claim}. Raise split.calibration or the risk."
-        )
 
 
 def certify(
@@ -73,47 +31,14 @@ def certify(
     scores = outcome.scores.astype(np.float64)
     entropy = predictive_entropy(scores / scores.sum(1, keepdims=True), results.spec.entropy)
     wrong = scores.argmax(1) != results.labels[outcome.rows]
-
-    # A patient's rows are not independent, so one of them, drawn blindly, stands for the patient.
-    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(outcome.roles == Role.CALIBRATION))
-    cases = shuffled[np.unique(results.groups[outcome.rows[shuffled]], return_index=True)[1]]
-    pilot = outcome.roles == Role.VALIDATION
-    threshold = certify_threshold(
-        (entropy[cases], wrong[cases]),
+    calibration, pilot = outcome.roles == Role.CALIBRATION, outcome.roles == Role.VALIDATION
+    return certificate_of(
+        (entropy[calibration], wrong[calibration]),
+        results.groups[outcome.rows[calibration]],
         (entropy[pilot], wrong[pilot]),
         results.thresholds,
-        max_risk,
-        confidence,
+        max_risk=max_risk,
+        confidence=confidence,
+        largest_group=int(np.unique(results.groups, return_counts=True)[1].max()),
+        seed=seed,
     )
-    certain = cases[entropy[cases] < (threshold or 0)]
-    return Certificate(max_risk, confidence, seed, threshold, len(cases), len(certain), int(wrong[certain].sum()))
-
-
-def certify_threshold(
-    calibration: tuple[np.ndarray, np.ndarray],
-    pilot: tuple[np.ndarray, np.ndarray],
-    thresholds: np.ndarray,
-    max_risk: float,
-    confidence: float,
-) -> float | None:
-    """The highest threshold that passes exact binomial tests in a fixed sequence, stopping at a failure.
-
-    Each pair is entropy and wrongness. The `pilot` rows only decide where the sequence starts: at the
-    threshold most likely to pass. From there it rises. A fixed sequence needs no correction for its length.
-    """
-    certain, errors = _tally(*calibration, thresholds)
-    pilot_certain, pilot_errors = _tally(*pilot, thresholds)
-    scale = len(calibration[0]) / len(pilot[0])
-    # The binomial tail, extended to the fractional counts that the pilot leads one to expect.
-    expected = betainc((pilot_certain - pilot_errors) * scale + 1e-9, pilot_errors * scale + 1, 1 - max_risk)
-    certified = None
-    for position in range(int(expected.argmin()), len(thresholds)):
-        if bdtr(errors[position], certain[position], max_risk) > 1 - confidence:
-            break
-        certified = float(thresholds[position])
-    return certified
-
-
-def _tally(entropy: np.ndarray, wrong: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    certain = entropy < thresholds[:, None]
-    return certain.sum(1), (certain & wrong).sum(1)

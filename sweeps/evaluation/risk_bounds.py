@@ -1,0 +1,171 @@
+"""A threshold with a guarantee: learn-then-test on rows that neither trained nor chose anything."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtr, betainc, logsumexp
+
+__all__ = ["Certificate", "certificate_of", "certify_threshold", "row_risk_bound"]
+
+_STAKES = np.array([0.05, 0.1, 0.2, 0.4, 0.7, 0.99])  # Shares of the capital; see `row_risk_bound`.
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Whether one seed's model errs on at most `max_risk` of its certain predictions, taking one row a group.
+
+    Attributes:
+        threshold: The certified threshold with the most coverage, or None.
+        groups: The independent cases (patients) behind it; of these, `certain` are below the threshold,
+            and `errors` of those are wrong.
+        rows: All the rows of those groups, of which `certain_rows` are certain and `row_errors` of those wrong.
+        max_row_risk: A bound on the risk among all certain rows, with the same confidence, if no group has more
+            than `largest_group` rows. Without groups it is `max_risk`, and without a threshold None.
+    """
+
+    max_risk: float
+    confidence: float
+    seed: int
+    threshold: float | None
+    groups: int
+    certain: int
+    errors: int
+    rows: int
+    certain_rows: int
+    row_errors: int
+    largest_group: int
+    max_row_risk: float | None
+
+    def __str__(self) -> str:
+        grouped = self.largest_group > 1
+        claim = f"at most {self.max_risk * 100:g}% of certain predictions are wrong"
+        claim += " when one row is drawn at random from each group" * grouped
+        confidence, cases = f"{self.confidence * 100:g}% confidence", "groups" if grouped else "cases"
+        if self.threshold is not None:
+            return (
+                f"At threshold {self.threshold:g}, with {confidence}, {claim}{',' * grouped} for the model of seed "
+                f"{self.seed}, on new {cases} like these. Of {self.groups} calibration {cases}, {self.certain} were "
+                f"certain and {self.errors} of those wrong.{self._over_rows() * grouped}"
+            )
+        needed = math.ceil(math.log(1 - self.confidence) / math.log(1 - self.max_risk))
+        if self.groups < needed:
+            return (
+                f"There are too few calibration rows to certify that {claim}: {self.groups} independent {cases}, "
+                f"where {confidence} needs {needed} certain ones even with no error. Raise split.calibration."
+            )
+        return (
+            f"No threshold is certified: {self.groups} calibration {cases} do not show with {confidence} that "
+            f"{claim}. Raise split.calibration or the risk."
+        )
+
+    def _over_rows(self) -> str:
+        assert self.max_row_risk is not None
+        return (
+            f" Over all rows, where large groups weigh more, the bound is {math.ceil(self.max_row_risk * 100)}% if no "
+            f"group has more than {self.largest_group} rows: {self.row_errors} of {self.certain_rows} certain "
+            "calibration rows were wrong."
+        )
+
+
+def certificate_of(
+    calibration: tuple[np.ndarray, np.ndarray],
+    groups: np.ndarray,
+    pilot: tuple[np.ndarray, np.ndarray],
+    thresholds: np.ndarray,
+    *,
+    max_risk: float,
+    confidence: float,
+    largest_group: int,
+    seed: int = 0,
+) -> Certificate:
+    """Each pair is entropy and wrongness, of all calibration rows and of all validation rows.
+
+    Args:
+        groups: Of the calibration rows.
+        largest_group: The most rows that a group is taken to have, now or later.
+        seed: The model's, only to be named.
+    """
+    entropy, wrong = calibration
+    # A patient's rows are not independent, so one of them, drawn blindly, stands for the patient.
+    shuffled = np.random.default_rng(0).permutation(len(groups))
+    cases = shuffled[np.unique(groups[shuffled], return_index=True)[1]]
+    threshold = certify_threshold((entropy[cases], wrong[cases]), pilot, thresholds, max_risk, confidence)
+    certain = np.zeros(len(groups), bool) if threshold is None else _is_certain(entropy, threshold)
+    missed = certain & wrong
+
+    max_row_risk = None if threshold is None else max_risk
+    if threshold is not None and largest_group > 1:
+        _, group_of_row = np.unique(groups, return_inverse=True)
+        # These same rows chose the threshold, so the bound must hold at all of them at once.
+        level = (1 - confidence) / len(thresholds)
+        by_group = np.bincount(group_of_row, certain), np.bincount(group_of_row, missed)
+        max_row_risk = row_risk_bound(*by_group, largest_group, level)
+    return Certificate(
+        max_risk=max_risk,
+        confidence=confidence,
+        seed=seed,
+        threshold=threshold,
+        groups=len(cases),
+        certain=int(certain[cases].sum()),
+        errors=int(missed[cases].sum()),
+        rows=len(groups),
+        certain_rows=int(certain.sum()),
+        row_errors=int(missed.sum()),
+        largest_group=largest_group,
+        max_row_risk=max_row_risk,
+    )
+
+
+def certify_threshold(
+    calibration: tuple[np.ndarray, np.ndarray],
+    pilot: tuple[np.ndarray, np.ndarray],
+    thresholds: np.ndarray,
+    max_risk: float,
+    confidence: float,
+) -> float | None:
+    """The highest threshold that passes exact binomial tests in a fixed sequence, stopping at a failure.
+
+    Each pair is entropy and wrongness. The `pilot` rows only decide where the sequence starts: at the
+    threshold most likely to pass. From there it rises. A fixed sequence needs no correction for its length.
+    """
+    certain, errors = _tally(*calibration, thresholds)
+    pilot_certain, pilot_errors = _tally(*pilot, thresholds)
+    scale = len(calibration[0]) / len(pilot[0])
+    # The binomial tail, extended to the fractional counts that the pilot leads one to expect.
+    expected = betainc((pilot_certain - pilot_errors) * scale + 1e-9, pilot_errors * scale + 1, 1 - max_risk)
+    certified = None
+    for position in range(int(expected.argmin()), len(thresholds)):
+        if bdtr(errors[position], certain[position], max_risk) > 1 - confidence:
+            break
+        certified = float(thresholds[position])
+    return certified
+
+
+def row_risk_bound(certain: np.ndarray, errors: np.ndarray, largest_group: int, level: float) -> float:
+    """A bound on errors per certain row, from each group's counts, that fails with probability `level` at most.
+
+    It tests by betting. If the risk is r or more, a group's `r * certain - errors` has a mean of 0 or less and is
+    never below `-(1 - r) * largest_group`. A capital of 1 that is staked on it for each group in turn then stays
+    positive with a mean of 1 or less, and by Markov's inequality seldom reaches `1 / level`.
+    """
+
+    def is_refuted(risk: float) -> bool:
+        gains = (risk * certain - errors) / ((1 - risk) * largest_group)
+        log_capitals = np.log1p(_STAKES[:, None] * gains).sum(1)
+        return bool(logsumexp(log_capitals) - math.log(len(_STAKES)) >= -math.log(level))
+
+    low, high = 0.0, 1.0
+    for _ in range(30):  # The capital rises with the risk, so bisection finds the least that is refuted.
+        middle = (low + high) / 2
+        low, high = (low, middle) if is_refuted(middle) else (middle, high)
+    return high
+
+
+def _tally(entropy: np.ndarray, wrong: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    certain = _is_certain(entropy, thresholds[:, None])
+    return certain.sum(1), (certain & wrong).sum(1)
+
+
+def _is_certain(entropy: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
+    return entropy < threshold
