@@ -1,4 +1,4 @@
-"""Measure what the docs report: `python -m benchmarks [PART]...`. All parts take about 50 minutes."""
+"""Measure what the docs report: `python -m benchmarks [PART]...`. All parts take about an hour."""
 
 import argparse
 import os
