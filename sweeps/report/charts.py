@@ -95,7 +95,7 @@ def against_threshold(setup: Setup, split: SplitName) -> Figure:
 
 @chart
 def risk_coverage(setup: Setup, split: SplitName) -> Figure:
-    correct, wrong = setup.evaluation.predictions(split).by_entropy
+    correct, wrong = setup.evaluation.predictions(split).by_score
     kept, coverage = (correct + wrong).cumsum(1), np.linspace(0.02, 1, 50)
     risks = np.array(
         [

@@ -68,8 +68,7 @@ def verdict(sweep: SweepState, choice: Choice, certificate: Certificate | None =
         "test_errors": float(np.mean(errors)),
         "test_optimistic": spec.split.test_per_seed and (searched or len(spec.thresholds) > 1),
         "flag_nothing": {"validation": validation["accuracy"].mean, "test": test["accuracy"].mean},
-        "certificate": certificate
-        and asdict(certificate) | {"certified": certificate.threshold is not None, "message": str(certificate)},
+        "certificate": certificate and certificate.as_json(),
         "tied": [brief(candidate) for candidate in choice.tied],
         "cheapest": brief(choice.cheapest),
         "pareto_front": [brief(candidate) for candidate in choice.front],

@@ -39,8 +39,7 @@ class Predictions:
     Attributes:
         probabilities: `[seeds, rows, classes]`.
         labels: `[seeds, rows]`.
-        weights: `[seeds, rows]`, how often each row counts; 0 pads a seed with fewer rows. With a single
-            seed, its first axis may instead run over bootstrap samples.
+        weights: `[seeds, rows]`, how often each row counts; 0 pads a seed with fewer rows.
         thresholds: Ascending.
         score: What the thresholds apply to. By default, the entropy in its `unit`.
         positive: With two classes, the one whose sensitivity is meant.
@@ -102,7 +101,7 @@ class Predictions:
         return cells.reshape(-1, self.classes, self.classes)
 
     @cached_property
-    def by_entropy(self) -> tuple[np.ndarray, np.ndarray]:
+    def by_score(self) -> tuple[np.ndarray, np.ndarray]:
         """The correct and the wrong rows at each distinct score, ascending."""
         return self.tally_by_rank(self.uncertainty, self.wrong)
 

@@ -70,7 +70,7 @@ def test_a_risk_is_certified_or_refused_in_words(searched, oddly_named):
 
 def test_compare_shows_both_splits_and_the_users_labels(oddly_named):
     out = command("compare", oddly_named.folder.path, "<i>dnn</i>", "=mc").out
-    assert all(text in out for text in ("A: <i>dnn</i>", "B: =mc", "Nadeau-Bengio", "bootstrap", "p (Holm)"))
+    assert all(text in out for text in ("A: <i>dnn</i>", "B: =mc", "Nadeau-Bengio", "clustered", "p (Holm)"))
 
 
 @pytest.mark.parametrize(
