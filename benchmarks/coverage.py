@@ -8,10 +8,10 @@ import numpy as np
 
 from benchmarks.populations import Clinic, Study
 from sweeps.evaluation.comparisons import paired_differences
-from sweeps.evaluation.intervals import interval_estimates, metric_values
 from sweeps.evaluation.risk_bounds import certificate_of
-from sweeps.evaluation.statistics import Estimate
 from sweeps.report.formats import Table
+from uqtrain.metrics.intervals import interval_estimates, metric_values
+from uqtrain.metrics.statistics import Estimate
 
 __all__ = ["Record", "certificate_rates", "comparison_records", "interval_records", "measure"]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, ndtri
 
-from sweeps.evaluation.intervals import metric_values
-from sweeps.evaluation.variance import Design
 from uqtrain.metrics import Predictions
+from uqtrain.metrics.intervals import metric_values
+from uqtrain.metrics.variance import Design
 
 __all__ = ["Clinic", "Study"]
 

@@ -1,30 +1,36 @@
 """The Python interface. The command line is a thin layer over it."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import pandas as pd
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 
+from sweeps.definition.messages import explain
 from sweeps.definition.requirement import metric_name
+from sweeps.definition.spec import RuleChanges
+from sweeps.errors import UnfinishedError
 from sweeps.evaluation.estimates import differences, interval_method
 from sweeps.evaluation.results import Results
 from sweeps.evaluation.tables import predictions_table, results_tables
-from sweeps.report import case_tables, choice_tables
+from sweeps.report import case_tables, choice_tables, wording
+from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import Choice, choose
-from sweeps.selection.criteria import Candidate, Criteria, assess
+from sweeps.selection.criteria import Criteria
 from sweeps.selection.risk import certify
 from sweeps.selection.verdict import verdict
 from uqtrain import plugins
 from uqtrain.data.dataset import Dataset
-from uqtrain.errors import InputError
+from uqtrain.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from uqtrain.model import Model
 
-__all__ = ["StoredSweep", "load", "run"]
+__all__ = ["Rules", "StoredSweep", "load", "run"]
 
 Names = str | Sequence[str] | None
 
@@ -70,11 +76,25 @@ def load(folder: str | Path) -> "StoredSweep":
     return StoredSweep(Results.open(Path(folder)))
 
 
+class Rules(TypedDict, total=False):
+    """The options that change the rules of a choice, as the commands name them."""
+
+    by: Names
+    require: Names
+    refer: float | None
+    operating_point: str | None
+    score: Names
+    thresholds: str | Sequence[float] | None
+    sets: float | None
+    sets_by_class: bool | None
+    reset: bool
+
+
 class StoredSweep:
     """A sweep's results, from `run` or `load`.
 
-    Wherever they appear, `by` (metrics) and `require` (such as `"usen>=0.8"`) replace the sweep's own
-    objective and requirements, and `config` is a configuration's id or label, or None for the chosen one.
+    Wherever they appear, `rules` (such as `require="usen>=0.8"` or `refer=0.2`) replace the sweep's current ones, and
+    `config` is a configuration's id or label, or None for the chosen one.
     """
 
     def __init__(self, results: Results) -> None:
@@ -87,32 +107,50 @@ class StoredSweep:
     def folder(self) -> Path:
         return self._results.folder.path
 
+    def rules(self, **rules: Unpack[Rules]) -> str:
+        """The rules that a choice follows, in a sentence."""
+        return wording.rules_used(self._criteria(rules).as_json())
+
     def best(
         self,
         *,
-        by: Names = None,
-        require: Names = None,
         max_risk: float | None = None,
         confidence: float = 0.95,
         seed: int = 0,
+        save: bool = False,
+        **rules: Unpack[Rules],
     ) -> dict[str, Any]:
-        """The choice and its evidence, as `best --json` prints it. `max_risk` is for the model of `seed`."""
-        choice, certificate = self._choice(by, require), None
+        """The choice and its evidence, as `best --json` prints it. `max_risk` is for the model of `seed`.
+
+        With `save`, these rules become the sweep's current ones, and a report and MLflow are brought in line.
+        """
+        if save and max_risk is not None:
+            raise InputError("--max-risk certifies one seed's model, so it cannot be saved. Give it to `export`.")
+        choice, certificate = self._choice(rules), None
         if max_risk is not None:
             certificate = certify(choice.winner.evaluation, max_risk, confidence=confidence, seed=seed)
-        return verdict(self._results, choice, certificate)
+        found = verdict(self._results, choice, certificate, seed=seed)
+        if save:
+            self._save(choice.criteria)
+        return found
 
-    def leaderboard(self, *, by: Names = None, require: Names = None) -> pd.DataFrame:
+    def leaderboard(self, **rules: Unpack[Rules]) -> pd.DataFrame:
         """A row for each configuration, best first, with validation means at its own threshold."""
-        return choice_tables.leaderboard(self.best(by=by, require=require)).frame().astype({"threshold": float})
+        frame = choice_tables.leaderboard(self.best(**rules)).frame()
+        return frame.astype({name: float for name in ("threshold", "cut") if name in frame})
 
     def results(self) -> pd.DataFrame:
         """Every metric, in a row for each configuration, seed, split, task and threshold."""
-        return pd.concat(results_tables(self._results.evaluations()), ignore_index=True)
+        return pd.concat(self.results_by_configuration(), ignore_index=True)
+
+    def results_by_configuration(self) -> Iterator[pd.DataFrame]:
+        """`results`, a part at a time."""
+        criteria = self._criteria({})
+        return results_tables([assess(each, criteria).evaluation for each in self._results.evaluations()])
 
     def predictions(self, config: str | None = None, *, seed: int = 0) -> pd.DataFrame:
         """One seed's validation and test rows."""
-        return predictions_table(self._candidate(config).evaluation, seed)
+        return predictions_table(self._candidate(config), seed)
 
     def breakdown(self, column: str | None = None, *, config: str | None = None) -> pd.DataFrame:
         """Test figures by true class, within each value of a column of the table or labels file."""
@@ -123,11 +161,7 @@ class StoredSweep:
         pair = (self._candidate(first), self._candidate(second))
         metrics = [metric_name(name) for name in _listed(by) or COMPARED]
         found: dict[str, Any] = {
-            key: {
-                "config_id": c.config.id,
-                "name": c.evaluation.name,
-                "threshold": c.threshold,
-            }
+            key: {"config_id": c.config.id, "name": c.evaluation.name, "threshold": c.threshold} | c.score_and_cut()
             for key, c in zip(("first", "second"), pair, strict=True)
         }
         found["intervals"] = {}
@@ -136,33 +170,32 @@ class StoredSweep:
             found["intervals"][split] = interval_method(self._results.manifest, split)
         return found
 
-    def report(self, *, by: Names = None, require: Names = None, columns: Names = None, pdf: bool = False) -> Path:
+    def report(self, *, columns: Names = None, pdf: bool = False, **rules: Unpack[Rules]) -> Path:
         """Write `report/index.html`, with a breakdown by each of `columns`, and the figures as PDF if asked."""
         from sweeps.report.page import write_report
 
-        return write_report(self._results, self._choice(by, require), columns=_listed(columns) or (), pdf=pdf)
+        return write_report(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf)
 
     def export(
         self,
         out: str | Path,
         *,
         config: str | None = None,
-        by: Names = None,
-        require: Names = None,
         seed: int = 0,
         threshold: float | None = None,
         max_risk: float | None = None,
         confidence: float = 0.95,
         force: bool = False,
+        **rules: Unpack[Rules],
     ) -> "Model":
         """Retrain one seed, and write it as a model folder. `force` replaces a model that is there."""
         from sweeps.export.packaging import export
 
-        chosen = self._candidate(config, by, require)
+        choice = self._choice(rules)
         plugins.look_in(self._results.manifest.modules_folder)
         return export(
-            chosen,
-            self._criteria(by, require),
+            choice.winner if config is None else self._named(config, choice.criteria),
+            choice,
             Path(out),
             seed=seed,
             threshold=threshold,
@@ -177,16 +210,34 @@ class StoredSweep:
 
         return sync_folder(self._results.folder, uri, repair_first=repair)
 
-    def _choice(self, by: Names = None, require: Names = None) -> Choice:
-        return choose(self._results, self._criteria(by, require))
+    def _save(self, criteria: Criteria) -> None:
+        self._results.save_rules(criteria.changes)
+        if (self._results.folder.report / "index.html").exists():
+            self.report()
+        try:
+            self.sync()
+        except (UnfinishedError, InputError) as error:
+            warnings.warn(f"The rules are saved. MLflow lacks them until `uqsweep sync`: {error}", stacklevel=3)
 
-    def _criteria(self, by: Names, require: Names) -> Criteria:
-        return Criteria.of(self._results.spec.search, _listed(by), _listed(require))
+    def _choice(self, rules: Rules) -> Choice:
+        return choose(self._results, self._criteria(rules))
 
-    def _candidate(self, config: str | None, by: Names = None, require: Names = None) -> Candidate:
-        if config is None:
-            return self._choice(by, require).winner
-        return assess(self._results.of(self._results.find(config)), self._criteria(by, require))
+    def _criteria(self, rules: Rules) -> Criteria:
+        given: dict[str, Any] = {**rules, "by": rules.get("by") or None}
+        for name in given.keys() - Rules.__optional_keys__:
+            raise TypeError(f"There is no option {name!r}. {suggest(name, Rules.__optional_keys__)}")
+        reset = given.pop("reset", False)
+        try:
+            asked = RuleChanges.model_validate(given)
+        except ValidationError as error:
+            raise explain(error, RuleChanges) from None
+        return Criteria.current(self._results, asked, reset=reset)
+
+    def _candidate(self, config: str | None) -> Candidate:
+        return self._choice({}).winner if config is None else self._named(config, self._criteria({}))
+
+    def _named(self, config: str, criteria: Criteria) -> Candidate:
+        return assess(self._results.of(self._results.find(config)), criteria)
 
 
 def _listed(names: Names) -> Sequence[str] | None:

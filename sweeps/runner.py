@@ -56,6 +56,9 @@ def run_sweep(
             warnings = Needs.of(sweep, inputs).require(folder.path, trial_memory)
             stack.enter_context(folder.locked())
             open_for_run(folder, sweep, inputs)
+            if (saved := folder.read_rules()) and saved.over != spec.rules:
+                folder.write_rules(None)
+                display.note("The sweep file's rules have changed, so they replace those of `best --save`.")
             for note in [describe_data(inputs), *inputs.notes, *warnings]:
                 display.note(note)
             follower = stack.enter_context(Follower(folder, tracking))
@@ -63,7 +66,10 @@ def run_sweep(
             follower.wind_up()
             session.close()
             display.step("Writing to MLflow")
-            if failure := follower.wait():
+            failure = follower.wait()
+            if any(name.startswith("__main__:") for name in spec.scores):
+                failure = _sync_here(folder, tracking)  # A notebook's function exists in this process alone.
+            if failure:
                 display.note(f"MLflow is not up to date: {failure}")
     except OSError as error:
         raise UnfinishedError(
@@ -122,7 +128,7 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
             follower.catch_up(progress.settled)
 
     on_block()
-    provided = {path: plugins.resolve(path) for path in sweep.space.import_paths}
+    provided = {path: plugins.resolve(path) for path in sweep.training_code}
     run_blocks(session, planner, problem, provided, on_block)
     folder.write_progress(meter.read())
     for note in results.provenance_notes():
@@ -133,6 +139,16 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
     if not planner.finished:
         display.note("The time budget is spent. The same command goes on from here.")
     return results
+
+
+def _sync_here(folder: SweepFolder, tracking: TrackingAddress) -> str | None:
+    from sweeps.tracking.sync import sync
+
+    try:
+        sync(folder, tracking)
+    except UnfinishedError as error:
+        return str(error)
+    return None
 
 
 @contextmanager

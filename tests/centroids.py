@@ -32,7 +32,7 @@ class Centroids(Learner):
 
     def fit(self, problem, settings, seeds, hardware):
         for seed in seeds:
-            inputs, labels = problem.training_set(seed, without_temperature_rows=False)
+            inputs, labels, _ = problem.training_set(seed, without_temperature_rows=False)
             centroids = [inputs[labels == label].mean(0) for label in range(problem.target.classes)]
             yield FittedCentroids(np.stack(centroids), settings.sharpness)
 

@@ -8,7 +8,7 @@ import numpy as np
 from uqtrain.learner import DivergedError, Fitted, Hardware, LearnerSettings
 from uqtrain.learners import get_learner
 from uqtrain.outputs import Outputs
-from uqtrain.problem import HELD_OUT, Problem
+from uqtrain.problem import Problem
 
 __all__ = ["Outcome", "fit_seeds", "train_block"]
 
@@ -40,9 +40,9 @@ def fit_seeds(
     """Each seed's predictions, with the model that made them."""
     models = get_learner(settings.method).fit(problem, settings, seeds, hardware or Hardware())
     for seed, fitted in zip(seeds, models, strict=True):
-        fold, held_out = problem.folds[seed], problem.evaluation_set(seed, *HELD_OUT)
-        outputs = fitted.predict(held_out.inputs)
+        fold = problem.folds[seed]
+        rows = fold.predicted_rows.astype(np.int32)
+        outputs = fitted.predict_features(problem.features[rows], fold.preprocessor)
         if not np.isfinite(outputs.raw_probabilities).all():
             raise DivergedError(f"Training diverged: seed {seed} predicts NaN. Lower learning_rate.")
-        rows = held_out.ids.astype(np.int32)
         yield seed, Outcome(rows, fold.roles[rows], outputs, fitted.loss_curves, fitted.stack), fitted

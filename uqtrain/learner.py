@@ -3,18 +3,32 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.outputs import Outputs
 from uqtrain.problem import Problem
 
-__all__ = ["DivergedError", "Fitted", "Hardware", "Learner", "LearnerSettings", "Params", "setting"]
+__all__ = [
+    "AutoOrFloat",
+    "DivergedError",
+    "Fitted",
+    "Hardware",
+    "Learner",
+    "LearnerSettings",
+    "Params",
+    "setting",
+    "with_prefix",
+    "within",
+]
 
 Params = dict[str, Any]  # The settings that apply to a configuration, as JSON values.
 
-_AS_JSON: dict[Any, Any] = {float: float, int: int, tuple[int, ...]: list}
+AutoOrFloat = Literal["auto"] | float
+
+_AS_JSON: dict[Any, Any] = {float: float, AutoOrFloat: float, int: int, tuple[int, ...]: list}
 
 
 class DivergedError(ArithmeticError):
@@ -24,6 +38,10 @@ class DivergedError(ArithmeticError):
 def setting(default: Any, description: str, **bounds: float) -> Any:
     """A field of a learner's settings. `bounds` are `ge`, `gt`, `le` and `lt`. A released default never changes."""
     return field(default=default, metadata={"description": description, **bounds})
+
+
+def _as_json(value: Any, kind: Any) -> Any:
+    return _AS_JSON[kind](value) if kind in _AS_JSON and not isinstance(value, str) else value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +66,7 @@ class LearnerSettings:
     def params(self) -> Params:
         """Equal params mean one and the same configuration."""
         return {
-            each.name: _AS_JSON.get(each.type, lambda value: value)(getattr(self, each.name))
+            each.name: _as_json(getattr(self, each.name), each.type)
             for each in fields(self)
             if self.applies(each.name, vars(self))
         }
@@ -83,14 +101,19 @@ class Fitted(ABC):
     Attributes:
         loss_curves: Cross-entropy `[epochs]` for `training` and `validation`, if the learner has epochs.
         stack: The seeds that were trained with it, if rounding may make its result depend on them.
+        takes_missing: Whether its inputs keep NaN for a missing value, which is otherwise imputed.
     """
 
     loss_curves: Mapping[str, np.ndarray] = {}
     stack: tuple[int, ...] = ()
+    takes_missing: bool = False
 
     @abstractmethod
     def predict(self, inputs: np.ndarray) -> Outputs:
         """From preprocessed `[rows, inputs]`. A row's outputs do not depend on the other rows."""
+
+    def predict_features(self, features: np.ndarray, preprocessor: Preprocessor) -> Outputs:
+        return self.predict(preprocessor.transform(features, impute=not self.takes_missing))
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
@@ -102,9 +125,11 @@ class Learner(ABC):
 
     Attributes:
         settings: The dataclass of its settings.
+        packages: What a fitted model needs in order to predict, besides NumPy and SciPy.
     """
 
     settings: ClassVar[type[LearnerSettings]]
+    packages: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def fit(self, problem: Problem, settings: Any, seeds: Sequence[int], hardware: Hardware) -> Iterator[Fitted]:
@@ -125,6 +150,20 @@ class Learner(ABC):
     def import_libraries(self) -> None:  # noqa: B027
         """Called before a worker's first fit, so that the seconds of an import do not pass for training."""
 
+    def check(self, method: str) -> None:  # noqa: B027
+        """Raise `InputError` if what a user's import path names cannot be fitted, before anything runs."""
+
     def models_per_seed(self, problem: Problem, settings: Any) -> int:
         """Heads times members, for telling the user what is planned."""
         return 1
+
+
+def with_prefix(arrays: dict[str, np.ndarray], position: int) -> dict[str, np.ndarray]:
+    """For the arrays of one of a model's parts."""
+    return {f"{position}/{name}": array for name, array in arrays.items()}
+
+
+def within(arrays: dict[str, np.ndarray], position: int) -> dict[str, np.ndarray]:
+    """Undoes `with_prefix`."""
+    prefix = f"{position}/"
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -62,5 +62,8 @@ def get_method(name: str) -> Method:
     if isinstance(found, Method):
         return found
     if not callable(found):
-        raise InputError(f"{name!r} must be a uqtrain.Method or return a torch.nn.Module, not {found!r}.")
+        raise InputError(
+            f"{name!r} must be a scikit-learn classifier or a uqtrain.Method, or return a torch.nn.Module, "
+            f"not {found!r}."
+        )
     return Method(module=found, settings={"hidden", "dropout"} & set(inspect.signature(found).parameters))

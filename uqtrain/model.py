@@ -2,7 +2,8 @@
 
 import json
 import warnings
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,20 +12,22 @@ import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from uqtrain.blends import BLEND, FittedBlend
+from uqtrain.conformal import PredictionSets
 from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.errors import InputError
 from uqtrain.files import write_atomically
-from uqtrain.learner import Fitted
+from uqtrain.learner import Fitted, within
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.learners.networks import Networks
 from uqtrain.new_rows import NewRows, read_new_rows
-from uqtrain.rules import Rule
-from uqtrain.scores import ENTROPIES, EntropyUnit
+from uqtrain.rules import Cut, Rule
+from uqtrain.scores import ENTROPIES, EntropyUnit, get_score
 from uqtrain.settings import Settings
 
 __all__ = ["Model"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION, PREPROCESSING, WEIGHTS = "model.json", "preprocessing.safetensors", "weights.safetensors"
 
 
@@ -33,7 +36,8 @@ class Model:
     """A classifier that says when it is uncertain. `export` makes one, and `load` opens it.
 
     Attributes:
-        threshold: A row whose entropy, in the unit `entropy`, is at least this is uncertain.
+        threshold: A row whose `score` is at least this is uncertain. `entropy` is the unit of entropies.
+        cut: The operating point, if it is not the most probable class that is predicted.
         params: The configuration's settings.
         encoding: How new input becomes features; for images, the backbone's identity.
         origin: The sweep and configuration that it came from.
@@ -48,10 +52,13 @@ class Model:
     origin: dict[str, Any]
     preprocessor: Preprocessor
     predictor: Fitted
+    score: str = "entropy"
+    cut: Cut | None = None
+    sets: PredictionSets | None = None
 
     @property
     def rule(self) -> Rule:
-        return Rule(ENTROPIES[self.entropy], self.threshold)
+        return Rule(get_score(self.score, self.entropy), self.threshold, self.cut)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -64,7 +71,11 @@ class Model:
             if (version := keys.pop("format")) > FORMAT_VERSION:
                 raise InputError(f"{folder} has format {version}; this uqsweep reads {FORMAT_VERSION}. Upgrade.")
             preprocessor = Preprocessor(**load_file(folder / PREPROCESSING))
-            fitted = _load_fitted(keys, preprocessor, load_file(folder / WEIGHTS))
+            inputs = preprocessor.transform(preprocessor.mean[None]).shape[1]
+            shape = {"inputs": inputs, "classes": len(keys["classes"]), "seed": keys["seed"]}
+            fitted = _load_fitted(keys["params"], load_file(folder / WEIGHTS), shape)
+            for name, kind in {"cut": Cut, "sets": PredictionSets}.items():
+                keys[name] = kind(**keys[name]) if keys.get(name) else None
             return cls(**keys, preprocessor=preprocessor, predictor=fitted)
         except InputError:
             raise
@@ -76,7 +87,9 @@ class Model:
         write_atomically(folder / WEIGHTS, save(arrays))
         write_atomically(folder / PREPROCESSING, save(self.preprocessor.arrays()))
         keys = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in {"preprocessor", "predictor"}}
-        write_atomically(folder / DESCRIPTION, json.dumps({"format": FORMAT_VERSION, **keys}, indent=2).encode())
+        write_atomically(
+            folder / DESCRIPTION, json.dumps({"format": FORMAT_VERSION, **keys}, indent=2, default=asdict).encode()
+        )
 
     def predict(self, rows: NewRows, *, weights: str | Path | None = None) -> pd.DataFrame:
         """The columns `id`, `prediction`, `p_<class>`..., `entropy` and `uncertain`.
@@ -91,20 +104,26 @@ class Model:
             warnings.warn(note, stacklevel=2)
         outputs = self.predictor.predict(cases.inputs)
         decision = self.rule(outputs)
+        in_set = None if self.sets is None else self.sets(outputs.probabilities)
+        is_empty = False if in_set is None else ~in_set.any(1)
         return pd.DataFrame(
             {
                 "id": cases.ids,
                 "prediction": np.array(self.classes)[decision.prediction],
                 **{f"p_{name}": column for name, column in zip(self.classes, outputs.probabilities.T, strict=True)},
-                "entropy": decision.score,
+                "entropy": ENTROPIES[self.entropy](outputs),
                 "uncertain": decision.uncertain,
+                "score": decision.score,
+                "refer": decision.uncertain | is_empty,
+                **({} if in_set is None else {"set": ["|".join(compress(self.classes, row)) for row in in_set]}),
             }
         )
 
 
-def _load_fitted(keys: dict[str, Any], preprocessor: Preprocessor, arrays: dict[str, np.ndarray]) -> Fitted:
-    params, inputs = keys["params"], preprocessor.transform(preprocessor.mean[None]).shape[1]
-    shape = {"inputs": inputs, "classes": len(keys["classes"]), "seed": keys["seed"]}
+def _load_fitted(params: dict[str, Any], arrays: dict[str, np.ndarray], shape: dict[str, int]) -> Fitted:
+    if params["method"] == BLEND:
+        parts = [_load_fitted(each, within(arrays, position), shape) for position, each in enumerate(params["parts"])]
+        return FittedBlend(parts, params["weights"])
     if {"temperature", "0.weight"} <= arrays.keys():  # Stacked networks open without the code that trained them.
         return Networks().load(arrays, Settings(**params), **shape)
     return get_learner(params["method"]).load(arrays, settings_of(params), **shape)

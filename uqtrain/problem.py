@@ -19,15 +19,16 @@ HELD_OUT = (Role.VALIDATION, Role.TEST, Role.CALIBRATION)
 
 
 class TrainingSet(NamedTuple):
-    """Preprocessed inputs `[rows, inputs]` and their labels `[rows]`."""
+    """Preprocessed inputs `[rows, inputs]`, their labels, and the data set's row behind each, or -1 if made up."""
 
     inputs: np.ndarray
     labels: np.ndarray
+    sources: np.ndarray
 
 
 @dataclass(frozen=True)
 class EvaluationSet:
-    """Named rows to predict, with or without labels. Nothing is fitted on them but a temperature.
+    """Named rows to predict, with or without labels. Nothing is trained on them.
 
     Attributes:
         ids: For a data set's rows, their positions in it.
@@ -63,6 +64,9 @@ class Fold:
     def rows(self, *roles: Role) -> np.ndarray:
         return np.flatnonzero(np.isin(self.roles, roles))
 
+    def training_rows(self, *, without_temperature_rows: bool) -> np.ndarray:
+        return self.rows(Role.TRAIN) if without_temperature_rows else self.rows(Role.TRAIN, Role.TEMPERATURE)
+
     @property
     def predicted_rows(self) -> np.ndarray:
         return self.rows(*HELD_OUT)
@@ -80,6 +84,7 @@ class Problem:
 
     features: np.ndarray
     labels: np.ndarray
+    groups: np.ndarray
     views: np.ndarray | None
     target: Target
     folds: dict[int, Fold]
@@ -105,6 +110,7 @@ class Problem:
         return cls(
             features=dataset.features,
             labels=dataset.labels,
+            groups=dataset.groups,
             views=dataset.views,
             target=target or Target(len(dataset.classes)),
             folds=folds,
@@ -128,18 +134,29 @@ class Problem:
         copies = 1 if self.views is None or self.engine_version == 1 else 1 + self.views.shape[1]
         return self.epoch_size(without_temperature_rows=without_temperature_rows) // copies
 
-    def evaluation_set(self, seed: int, *roles: Role) -> EvaluationSet:
+    def evaluation_set(self, seed: int, *roles: Role, impute: bool = True) -> EvaluationSet:
         fold, name = self.folds[seed], " and ".join(role.name.lower() for role in roles)
         rows = fold.rows(*roles)
-        return EvaluationSet(name, rows, fold.preprocessor.transform(self.features[rows]), self.labels[rows])
+        inputs = fold.preprocessor.transform(self.features[rows], impute=impute)
+        return EvaluationSet(name, rows, inputs, self.labels[rows])
+
+    def held_back(self, seed: int, *, impute: bool = True) -> EvaluationSet:
+        """The training rows that fit a temperature and stop training early, where there is either."""
+        if not len(rows := self.evaluation_set(seed, Role.TEMPERATURE, impute=impute)):
+            raise ValueError(
+                "There are too few training rows or groups to hold any back for a temperature or patience."
+            )
+        return rows
 
     def training_set(self, seed: int, *, without_temperature_rows: bool) -> TrainingSet:
-        """The seed's training rows with their augmented views, then oversampled."""
-        fold = self.folds[seed]
-        rows = fold.rows(Role.TRAIN) if without_temperature_rows else fold.rows(Role.TRAIN, Role.TEMPERATURE)
-        inputs, labels = fold.preprocessor.transform(self.features[rows]), self.labels[rows]
+        return self.to_train_on(seed, self.folds[seed].training_rows(without_temperature_rows=without_temperature_rows))
+
+    def to_train_on(self, seed: int, rows: np.ndarray, *, impute: bool = True) -> TrainingSet:
+        """Some of the seed's training rows with their augmented views, then oversampled."""
+        preprocessor = self.folds[seed].preprocessor
+        inputs = preprocessor.transform(self.features[rows], impute=impute)
         if self.views is not None:
-            views = fold.preprocessor.transform(self.views[rows].reshape(-1, self.views.shape[2]))
-            inputs = np.concatenate([inputs, views])
-            labels = np.concatenate([labels, labels.repeat(self.views.shape[1])])
-        return TrainingSet(*oversample(inputs, labels, self.oversampling, seed))
+            views = preprocessor.transform(self.views[rows].reshape(-1, self.views.shape[2]))
+            inputs, rows = np.concatenate([inputs, views]), np.concatenate([rows, rows.repeat(self.views.shape[1])])
+        inputs, labels, copied = oversample(inputs, self.labels[rows], self.oversampling, seed)
+        return TrainingSet(inputs, labels, np.where(copied < 0, -1, rows[copied]))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from uqtrain.outputs import Outputs
 from uqtrain.scores import Score
 
-__all__ = ["Decision", "Rule", "flagging_thresholds", "predicted_class"]
+__all__ = ["Cut", "Decision", "Rule", "flagging_thresholds", "predicted_class", "uncertainty"]
 
 
 class Decision(NamedTuple):
@@ -18,6 +18,23 @@ class Decision(NamedTuple):
     prediction: np.ndarray
     score: np.ndarray
     uncertain: np.ndarray
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An operating point of two classes: the `positive` one is predicted if its probability is above `probability`."""
+
+    probability: float
+    positive: int
+
+    def shifted(self, outputs: Outputs) -> Outputs:
+        """With the logit moved so that the cut lies at one half, where the decision turns and scores are greatest.
+
+        >>> Cut(0.2, 1).shifted(Outputs(np.array([0.8, 0.2]))).probabilities.tolist()
+        [0.5, 0.5]
+        """
+        factors = np.where(np.arange(2) == self.positive, 1 - self.probability, self.probability)
+        return Outputs(outputs.probabilities * factors)
 
 
 @dataclass(frozen=True)
@@ -31,14 +48,20 @@ class Rule:
 
     score: Score
     threshold: float
+    cut: Cut | None = None
 
     def __call__(self, outputs: Outputs) -> Decision:
-        score = self.score(outputs)
-        return Decision(predicted_class(outputs), score, flagging_thresholds(score, [self.threshold]) > 0)
+        score = uncertainty(outputs, self.score, self.cut)
+        return Decision(predicted_class(outputs, self.cut), score, flagging_thresholds(score, [self.threshold]) > 0)
 
 
-def predicted_class(outputs: Outputs) -> np.ndarray:
-    return outputs.probabilities.argmax(-1)
+def predicted_class(outputs: Outputs, cut: Cut | None = None) -> np.ndarray:
+    return (outputs if cut is None else cut.shifted(outputs)).probabilities.argmax(-1)
+
+
+def uncertainty(outputs: Outputs, score: Score, cut: Cut | None = None) -> np.ndarray:
+    """The score, measured from the cut. How far members disagree does not depend on one."""
+    return score(outputs if cut is None or score.needs_members else cut.shifted(outputs))
 
 
 def flagging_thresholds(score: np.ndarray, thresholds: ArrayLike) -> np.ndarray:

@@ -3,27 +3,49 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
 
+from uqtrain import plugins
+from uqtrain.errors import InputError, suggest
 from uqtrain.outputs import Outputs
 
-__all__ = ["ENTROPIES", "SCORES", "EntropyUnit", "Score", "predictive_entropy"]
+__all__ = ["ENTROPIES", "SCORES", "SCORE_NAMES", "EntropyUnit", "Score", "get_score", "predictive_entropy"]
 
 EntropyUnit = Literal["normalised", "nats"]
 
 
 @dataclass(frozen=True)
 class Score:
-    """A function of a model's outputs, with values from 0 to `greatest(classes)`."""
+    """A function of a model's outputs.
 
+    Attributes:
+        name: As a sweep file gives it.
+        greatest: Of the number of classes. Values run from 0 to this. None if nothing is known of their range.
+        needs_members: Whether it measures disagreement, and not how near the mean is to the decision.
+    """
+
+    name: str
     title: str
     of_outputs: Callable[[Outputs], np.ndarray]
-    greatest: Callable[[int], float] = lambda classes: 1.0
+    greatest: Callable[[int], float] | None = lambda classes: 1.0
+    needs_members: bool = False
 
     def __call__(self, outputs: Outputs) -> np.ndarray:
         return self.of_outputs(outputs)
+
+    @property
+    def fills_its_range(self) -> bool:
+        """Whether evenly spaced thresholds suit it."""
+        return self.greatest is not None and not self.needs_members
+
+    def check_threshold(self, threshold: float, classes: int) -> None:
+        greatest = self.greatest and self.greatest(classes)
+        if not math.isfinite(threshold) or (greatest and not 0 <= threshold <= greatest):
+            span = f"lie between 0 and {greatest:.3g}, as {self.name} does" if greatest else "be a number"
+            raise InputError(f"The threshold must {span}, not {threshold:g}.")
 
 
 def predictive_entropy(probabilities: np.ndarray, unit: EntropyUnit = "normalised") -> np.ndarray:
@@ -38,10 +60,77 @@ def predictive_entropy(probabilities: np.ndarray, unit: EntropyUnit = "normalise
     return nats / most if unit == "normalised" else nats
 
 
+def _entropy(outputs: Outputs) -> np.ndarray:
+    return predictive_entropy(outputs.probabilities)
+
+
+def _entropy_in_nats(outputs: Outputs) -> np.ndarray:
+    return predictive_entropy(outputs.probabilities, "nats")
+
+
+def _all_but_the_top(outputs: Outputs) -> np.ndarray:
+    """Summed, since 1 less a top probability that rounds to 1 would make ties."""
+    return np.sort(outputs.probabilities, -1)[..., :-1].sum(-1)
+
+
+def _lack_of_margin(outputs: Outputs) -> np.ndarray:
+    others = np.sort(outputs.probabilities, -1)[..., :-1]
+    return np.minimum(others.sum(-1) + others[..., -1], 1)
+
+
+def _mutual_information_in_nats(outputs: Outputs) -> np.ndarray:
+    if outputs.aleatoric is None:
+        raise InputError("mutual_information needs the probabilities of each member, or their mean entropy.")
+    return np.maximum(_entropy_in_nats(outputs) - outputs.aleatoric[..., 0], 0)
+
+
+def _mutual_information(outputs: Outputs) -> np.ndarray:
+    return _mutual_information_in_nats(outputs) / math.log(outputs.probabilities.shape[-1])
+
+
 SCORES = {
-    "entropy": Score("entropy (normalised)", lambda outputs: predictive_entropy(outputs.probabilities)),
-    "entropy_nats": Score(
-        "entropy (nats)", lambda outputs: predictive_entropy(outputs.probabilities, "nats"), math.log
+    "entropy": Score("entropy", "entropy (normalised)", _entropy),
+    "entropy_nats": Score("entropy", "entropy (nats)", _entropy_in_nats, math.log),
+    "max_probability": Score(
+        "max_probability", "1 − top probability", _all_but_the_top, lambda classes: 1 - 1 / classes
+    ),
+    "margin": Score("margin", "1 − margin", _lack_of_margin),
+    "mutual_information": Score(
+        "mutual_information", "mutual information (normalised)", _mutual_information, needs_members=True
+    ),
+    "mutual_information_nats": Score(
+        "mutual_information", "mutual information (nats)", _mutual_information_in_nats, math.log, needs_members=True
     ),
 }
+SCORE_NAMES = tuple(dict.fromkeys(score.name for score in SCORES.values()))
 ENTROPIES: dict[EntropyUnit, Score] = {"normalised": SCORES["entropy"], "nats": SCORES["entropy_nats"]}
+
+
+def get_score(name: str, unit: EntropyUnit = "normalised") -> Score:
+    """A built-in score, or a user's function by its import path."""
+    if name in SCORE_NAMES:
+        return SCORES.get(f"{name}_{unit}", SCORES[name])
+    if not plugins.is_import_path(name):
+        raise InputError(f"There is no score {name!r}. {suggest(name, SCORE_NAMES)}")
+    if not callable(function := plugins.resolve(name)):
+        raise InputError(f"The score {name!r} is not a function.")
+    return _users_score(name, function)
+
+
+@cache  # So that one function is one score, by which figures are cached.
+def _users_score(name: str, function: Callable[[np.ndarray], np.ndarray]) -> Score:
+    def of_outputs(outputs: Outputs) -> np.ndarray:
+        rows = outputs.probabilities.reshape(-1, outputs.probabilities.shape[-1])
+        try:
+            values = np.asarray(function(rows.copy()), np.float64)
+        except Exception as error:  # It is the user's, and may raise anything.
+            raise InputError(f"The score {name} failed: {type(error).__name__}: {error}") from error
+        if values.shape != (len(rows),):
+            raise InputError(
+                f"The score {name} must turn probabilities [rows, classes] into [rows]. "
+                f"Given the shape {rows.shape}, it gave {values.shape}."
+            )
+        # NaN is flagged at any threshold, and so must rank above all else.
+        return np.nan_to_num(values, nan=np.finfo(np.float64).max).reshape(outputs.probabilities.shape[:-1])
+
+    return Score(name, name, of_outputs, greatest=None)

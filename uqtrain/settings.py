@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from uqtrain.learner import LearnerSettings, setting
 from uqtrain.methods import METHOD_SETTINGS, get_method
+from uqtrain.targets import ClassWeight
 
 __all__ = ["UA_TERMS", "Settings"]
 
@@ -25,7 +26,7 @@ class Settings(LearnerSettings):
 
     hidden: tuple[int, ...] = setting((128, 64, 32), "The widths of the hidden layers.")
     dropout: float = setting(0.5, "The share of hidden units dropped, in steps of 1/256.", ge=0, lt=1)
-    members: int = setting(5, "Networks in an ensemble.", ge=1, le=1000)
+    members: int = setting(5, "Models in an ensemble.", ge=1, le=1000)
     passes: int = setting(50, "Sampling passes of each network at prediction.", ge=1, le=10_000)
     hidden_jitter: float = setting(0.0, "Each member's widths vary by up to this share.", ge=0, lt=1)
     prior_sigma: float = setting(1.0, "The prior's standard deviation for each weight.", gt=0)
@@ -39,6 +40,9 @@ class Settings(LearnerSettings):
     batch_size: int | Literal["full"] = setting(64, "Rows in each step, or 'full' for all of them.")
     learning_rate: float = setting(0.001, "Adam's step size.", gt=0)
     weight_decay: float = setting(0.0, "Adam's L2 penalty.", ge=0)
+    patience: int = setting(0, "A network stops after so many epochs without gain. 0 is never.", ge=0)
+    class_weight: ClassWeight = setting("none", "With 'balanced', each class weighs the same in the loss.")
+    schedule: Literal["constant", "cosine"] = setting("constant", "How the learning rate falls over the epochs.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "hidden", tuple(self.hidden))
@@ -52,6 +56,10 @@ class Settings(LearnerSettings):
     @property
     def fits_temperature(self) -> bool:
         return self.calibration == "temperature"
+
+    @property
+    def holds_rows_back(self) -> bool:
+        return self.fits_temperature or self.patience > 0
 
     def effective(self, name: Literal["dropout", "members", "passes", "hidden_jitter"]) -> Any:
         """The setting if the method uses it, or else the value at which it has no effect."""

@@ -1,7 +1,7 @@
 """What is predicted. A target owns the loss, the strata of a split, and what it means to be wrong."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from uqtrain.outputs import Outputs
 if TYPE_CHECKING:
     from torch import Tensor
 
-__all__ = ["TARGETS", "Target", "Task"]
+__all__ = ["TARGETS", "ClassWeight", "Target", "Task"]
 
 Task = Literal["multiclass", "one_vs_all"]  # The sweep file's `task`.
+ClassWeight = Literal["none", "balanced"]
+Labels = TypeVar("Labels", np.ndarray, "Tensor")
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,16 @@ class Target:
         """Whether a class against the rest shows anything that the whole does not."""
         return self.classes > 2
 
-    def head_labels(self, labels: "Tensor", head: "Tensor | int") -> "Tensor":
+    def head_labels(self, labels: Labels, head: "Labels | int") -> Labels:
         """The labels as a head learns them."""
         return labels
+
+    def class_weights(self, labels: np.ndarray, head: int, kind: ClassWeight) -> np.ndarray:
+        """`[outputs]`: what a row of each of the head's classes weighs. The mean over these rows is 1."""
+        if kind == "none":
+            return np.ones(self.outputs)
+        sizes = np.bincount(self.head_labels(labels, head), minlength=self.outputs)
+        return len(labels) / (np.count_nonzero(sizes) * np.maximum(sizes, 1))
 
     def loss(self, log_probabilities: "Tensor", head_labels: "Tensor") -> "Tensor":
         """Cross-entropy `[networks, rows]`, from `[networks, outputs, rows]` and `[networks, rows]`."""
@@ -77,8 +86,8 @@ class OneVsAll(Target):
     def has_class_views(self) -> bool:
         return True
 
-    def head_labels(self, labels: "Tensor", head: "Tensor | int") -> "Tensor":
-        return (labels == head).long()
+    def head_labels(self, labels: Labels, head: "Labels | int") -> Labels:
+        return 1 * (labels == head)
 
     def _rest(self, raw: np.ndarray, label: int) -> np.ndarray:
         return 1 - raw[..., label]

@@ -7,7 +7,25 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sweeps
-from sweeps.cli.options import By, Confidence, Config, Csv, Folder, Json, MaxRisk, Require, Seed
+from sweeps.cli.options import (
+    By,
+    Confidence,
+    Config,
+    Csv,
+    Folder,
+    Json,
+    MaxRisk,
+    OperatingPoint,
+    Refer,
+    Require,
+    Reset,
+    Score,
+    Seed,
+    Sets,
+    SetsByClass,
+    Thresholds,
+    rules_among,
+)
 
 __all__ = ["best", "breakdown", "compare", "predictions", "report", "results"]
 
@@ -16,16 +34,29 @@ def best(
     folder: Folder,
     by: By = None,
     require: Require = None,
+    refer: Refer = None,
+    operating_point: OperatingPoint = None,
+    score: Score = None,
+    thresholds: Thresholds = None,
+    sets: Sets = None,
+    sets_by_class: SetsByClass = None,
+    reset: Reset = False,
     max_risk: MaxRisk = None,
     confidence: Confidence = 0.95,
     seed: Seed = 0,
+    save: Annotated[bool, Option("--save", help="Keep these rules for export, report and MLflow.")] = False,
     as_json: Json = False,
 ) -> None:
     """Choose a configuration and threshold on validation, and show its test figures."""
     from sweeps.cli.printing import print_json, print_verdict
 
-    verdict = sweeps.load(folder).best(by=by, require=require, max_risk=max_risk, confidence=confidence, seed=seed)
+    rules = rules_among(locals())
+    verdict = sweeps.load(folder).best(max_risk=max_risk, confidence=confidence, seed=seed, save=save, **rules)
     print_json(verdict) if as_json else print_verdict(verdict, with_figures=True)
+    if save:
+        print("These are now the sweep's rules. `best --reset --save` goes back to its file's.", file=sys.stderr)
+    elif not as_json and any(rules.values()):
+        print("\nAdd --save to make these the rules of `export`, `report` and MLflow.")
 
 
 def compare(
@@ -38,13 +69,14 @@ def compare(
     """Compare two configurations over paired seeds."""
     from sweeps.cli.printing import print_json, print_table
     from sweeps.report.choice_tables import comparison
+    from sweeps.report.wording import rule_text
 
-    compared = sweeps.load(folder).compare(first, second, by=by)
+    compared = _opened(folder).compare(first, second, by=by)
     if as_json:
         print_json(compared)
         return
     for letter, side in ("A", compared["first"]), ("B", compared["second"]):
-        print(f"{letter}: {side['name']} ({side['config_id']}) at threshold {side['threshold']:g}")
+        print(f"{letter}: {side['name']} ({side['config_id']}) {rule_text(side)}")
     for split in ("validation", "test"):
         print_table(comparison(compared, split))
     print("\nP(improvement) is the share of seeds in which A is better, with ties as half.")
@@ -54,12 +86,21 @@ def report(
     folder: Folder,
     by: By = None,
     require: Require = None,
+    refer: Refer = None,
+    operating_point: OperatingPoint = None,
+    score: Score = None,
+    thresholds: Thresholds = None,
+    sets: Sets = None,
+    sets_by_class: SetsByClass = None,
+    reset: Reset = False,
     column: Annotated[list[str] | None, Option(help="Add a breakdown by this column. Repeatable.")] = None,
     pdf: Annotated[bool, Option("--pdf", help="Write the figures as PDF as well as SVG.")] = False,
 ) -> None:
     """Write DIR/report/index.html, with its tables and figures as files, and attach it in MLflow."""
+    rules = rules_among(locals())
     sweep = sweeps.load(folder)
-    print(sweep.report(by=by, require=require, columns=column, pdf=pdf), flush=True)
+    print(sweep.report(columns=column, pdf=pdf, **rules), flush=True)
+    print(sweep.rules(**rules), file=sys.stderr)
     try:
         sweep.sync()
     except (sweeps.UnfinishedError, sweeps.InputError) as error:
@@ -77,7 +118,7 @@ def breakdown(
     from sweeps.report.formats import Table
     from sweeps.report.spreadsheets import write_csv
 
-    frame = sweeps.load(folder).breakdown(by, config=config)
+    frame = _opened(folder).breakdown(by, config=config)
     print_table(Table(f"By {by or 'true class'}", "The test rows of all seeds, pooled.", frame.to_dict("records")))
     if csv:
         write_csv([frame], csv)
@@ -85,11 +126,9 @@ def breakdown(
 
 def results(folder: Folder, csv: Csv) -> None:
     """Write every metric, for each configuration, seed, split, task and threshold."""
-    from sweeps.evaluation.results import Results
-    from sweeps.evaluation.tables import results_tables
     from sweeps.report.spreadsheets import write_csv
 
-    rows = write_csv(results_tables(Results.open(folder).evaluations()), csv)
+    rows = write_csv(_opened(folder).results_by_configuration(), csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
 
 
@@ -97,5 +136,12 @@ def predictions(folder: Folder, csv: Csv, config: Config = None, seed: Seed = 0)
     """Write one seed's predictions for its validation and test rows."""
     from sweeps.report.spreadsheets import write_csv
 
-    rows = write_csv([sweeps.load(folder).predictions(config, seed=seed)], csv)
+    rows = write_csv([_opened(folder).predictions(config, seed=seed)], csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
+
+
+def _opened(folder: Path) -> "sweeps.StoredSweep":
+    """It says which rules hold, since saved ones may."""
+    sweep = sweeps.load(folder)
+    print(sweep.rules(), file=sys.stderr)
+    return sweep

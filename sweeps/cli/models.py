@@ -7,7 +7,26 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import sweeps
-from sweeps.cli.options import By, Confidence, Config, Csv, Folder, Json, MaxRisk, Require, Seed, Weights
+from sweeps.cli.options import (
+    By,
+    Confidence,
+    Config,
+    Csv,
+    Folder,
+    Json,
+    MaxRisk,
+    OperatingPoint,
+    Refer,
+    Require,
+    Reset,
+    Score,
+    Seed,
+    Sets,
+    SetsByClass,
+    Thresholds,
+    Weights,
+    rules_among,
+)
 
 __all__ = ["evaluate", "export", "features", "predict"]
 
@@ -18,6 +37,13 @@ def export(
     config: Config = None,
     by: By = None,
     require: Require = None,
+    refer: Refer = None,
+    operating_point: OperatingPoint = None,
+    score: Score = None,
+    thresholds: Thresholds = None,
+    sets: Sets = None,
+    sets_by_class: SetsByClass = None,
+    reset: Reset = False,
     seed: Seed = 0,
     threshold: Annotated[float | None, Option(help="In place of the chosen one.")] = None,
     max_risk: MaxRisk = None,
@@ -25,24 +51,30 @@ def export(
     force: Annotated[bool, Option("--force", help="Replace a model that is already there.")] = False,
 ) -> None:
     """Retrain one seed of the chosen configuration, and write it as a model folder."""
+    rules = rules_among(locals())
+    from sweeps.report.wording import rule_text
     from uqtrain import plugins
 
     plugins.look_in(Path.cwd())  # A fetched sweep knows only where its modules lay on the head.
     model = sweeps.load(folder).export(
         out,
         config=config,
-        by=by,
-        require=require,
         seed=seed,
         threshold=threshold,
         max_risk=max_risk,
         confidence=confidence,
         force=force,
+        **rules,
     )
+    rule = rule_text({"threshold": model.threshold, "score": model.score, "cut": model.cut and model.cut.probability})
     print(
-        f"Wrote seed {seed} of {model.origin['config_id']} ({model.params['method']}), with threshold "
-        f"{model.threshold:g}, to {out}. Its model card is {out / 'README.md'}."
+        f"Wrote seed {seed} of {model.origin['config_id']} ({model.origin['name']}), {rule}, to {out}. "
+        f"Its model card is {out / 'README.md'}.",
+        model.origin["rules"],
+        sep="\n",
     )
+    for warning in model.origin["warnings"]:
+        print(f"Warning: {warning}", file=sys.stderr)
 
 
 def predict(
@@ -93,25 +125,38 @@ def features(
 
 def evaluate(
     file: Annotated[Path, Argument(metavar="FILE.csv", help="With the columns label and p_<class>...")],
-    threshold: Annotated[float, Option(help="A row is uncertain if its entropy is at least this.")],
+    threshold: Annotated[float, Option(help="A row is uncertain if its score is at least this.")],
     positive: Annotated[str | None, Option(help="Of two classes, the one whose sensitivity is meant.")] = None,
     entropy: Annotated[Literal["normalised", "nats"], Option(help="The threshold's unit.")] = "normalised",
     bins: Annotated[int, Option(min=1, max=10_000, help="For ECE.")] = 15,
+    score: Annotated[str, Option(metavar="NAME", help="What the threshold applies to.")] = "entropy",
+    cut: Annotated[float | None, Option(help="Predict the positive class above this probability.")] = None,
+    group: Annotated[str | None, Option(metavar="COLUMN", help="Of patients. By default, one named group.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score the predictions of any model."""
     from sweeps.cli.printing import print_json, print_table
     from sweeps.definition.inputs import positive_class
     from sweeps.report.formats import Table
-    from uqtrain import metrics
+    from uqtrain import metrics, plugins
     from uqtrain.data.dataset import ordered_classes
     from uqtrain.data.predictions_file import read_predictions
 
-    probabilities, labels, classes = read_predictions(file)
+    plugins.look_in(Path.cwd())
+    probabilities, labels, classes, groups = read_predictions(file, group)
     ordered = ordered_classes(classes)  # So that the order of the columns does not decide.
     position = classes.index(ordered[positive_class(ordered, positive, "--positive")])
     figures = metrics.evaluate(
-        probabilities, labels, threshold, positive=position, entropy=entropy, calibration_bins=bins
+        probabilities,
+        labels,
+        threshold,
+        positive=position,
+        entropy=entropy,
+        calibration_bins=bins,
+        score=score,
+        cut=cut,
+        groups=groups,
+        intervals=True,
     )
     figures |= {name: int(figures[name]) for name in metrics.Counts._fields}
     meant = f"Positive class: {classes[position]}." if len(classes) == 2 else "Class metrics are macro averages."
@@ -119,5 +164,11 @@ def evaluate(
         print(meant, file=sys.stderr)
         print_json(figures)
     else:
-        rows = [{"metric": name, "value": value} for name, value in figures.items()]
-        print_table(Table(f"{len(labels):,} rows at threshold {threshold:g}", meant, rows))
+        rows = [
+            {"metric": name, "value": value, "low": figures[f"{name}.low"], "high": figures[f"{name}.high"]}
+            for name, value in figures.items()
+            if name in metrics.METRICS
+        ]
+        cases = "rows" if groups is None else f"rows of {len(set(groups)):,} groups"
+        title = f"{len(labels):,} {cases} at threshold {threshold:g} on {score}"
+        print_table(Table(title, f"{meant} The 95% intervals count each group, or else each row, as a case.", rows))

@@ -1,9 +1,12 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from sweeps.api import Rules
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A sweep's folder, such as runs/quickstart.")]
 SweepName = Annotated[str, Argument(metavar="SWEEP", help="A sweep file, or a preset's name.")]
@@ -16,6 +19,17 @@ By = Annotated[list[str] | None, Option(metavar="METRIC", help="The objective. R
 Require = Annotated[
     list[str] | None, Option(metavar="RULE", help="Such as 'usen>=0.8', in place of the sweep's. Repeatable.")
 ]
+Refer = Annotated[
+    float | None, Option(metavar="SHARE", help="Miss the fewest errors while referring at most this share, as 0.2.")
+]
+OperatingPoint = Annotated[
+    str | None, Option(metavar="RULE", help="Move the cut to reach 'sensitivity>=0.95' or a specificity, or 'none'.")
+]
+Score = Annotated[list[str] | None, Option(metavar="NAME", help="Such as margin, in place of the sweep's. Repeatable.")]
+Thresholds = Annotated[Literal["auto"] | None, Option(help="Choose among fine thresholds, in place of the sweep's.")]
+Sets = Annotated[float | None, Option(metavar="COVERAGE", help="Conformal prediction sets of this coverage, as 0.9.")]
+SetsByClass = Annotated[bool | None, Option("--sets-by-class/--sets-overall", help="Keep that coverage in each class.")]
+Reset = Annotated[bool, Option("--reset", help="Start from the sweep file's rules, and not from saved ones.")]
 Config = Annotated[str | None, Option(metavar="ID", help="An id or label. By default, the chosen one.")]
 Seed = Annotated[int, Option(help="Which seed's model.")]
 MaxRisk = Annotated[
@@ -27,3 +41,10 @@ Csv = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Weights = Annotated[Path | None, Option(help="A local file of the backbone's weights.")]
 
 RUNS = Path("runs")
+
+
+def rules_among(options: dict[str, Any]) -> "Rules":
+    """Those of a command's options that change the rules of the choice."""
+    from sweeps.api import Rules
+
+    return cast("Rules", {name: options[name] for name in Rules.__optional_keys__})

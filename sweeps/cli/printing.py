@@ -13,7 +13,7 @@ from sweeps.report.formats import Table
 
 __all__ = ["print_json", "print_table", "print_verdict"]
 
-_MOST_ROWS = 12
+_MOST_ROWS = 6
 _NAME = "configuration"
 
 
@@ -55,10 +55,16 @@ def print_verdict(verdict: dict[str, Any], *, with_figures: bool) -> None:
     if len((tested := choice_tables.side_by_side(verdict)).rows) > 1:
         print_table(tested)
     if verdict["pareto_front"]:
-        print_table(choice_tables.front(verdict), 2 * _MOST_ROWS)
+        print_table(choice_tables.front(verdict), 4 * _MOST_ROWS)
     if with_figures:
-        print_table(choice_tables.figures(verdict, [*dict.fromkeys([*verdict["objectives"], *choice_tables.HEADLINE])]))
+        print_table(choice_tables.figures(verdict, choice_tables.headline(verdict)))
+    if verdict["baselines"]:
+        print_table(choice_tables.baselines(verdict))
+    if with_figures and verdict["sets"]:
+        print_table(choice_tables.prediction_sets(verdict))
     console.print(f"\n{wording.answer(verdict)}", style="bold")
+    for warning in verdict["warnings"]:
+        console.print(f"Warning: {warning}", style="yellow")
     for remark in wording.remarks(verdict):
         console.print(f"- {remark}")
 

@@ -72,6 +72,11 @@ def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
     fits = [(get_learner(params["method"]), settings_of(params)) for params in sweep.typical_params]
     networks = trials * spec.seeds * np.mean([learner.models_per_seed(problem, each) for learner, each in fits])
     seconds = trials * spec.seeds * np.mean([learner.seconds(problem, each) for learner, each in fits])
+    baselines = [(get_learner(params["method"]), settings_of(params)) for params in sweep.extra_baselines]
+    seconds += spec.seeds * sum(learner.seconds(problem, each) for learner, each in baselines)
+    extras = f" Baselines, on all seeds: {', '.join(spec.baselines)}." if spec.baselines else ""
+    extras += " Then a blend of the finalists." if spec.search.blend else ""
+    thresholds = "automatic" if spec.thresholds == "auto" else len(spec.thresholds)
     parts = Counter({"training": sizes["train"] + sizes["temperature"]})
     parts.update({name: sizes[name] for name in ("validation", "test", "calibration")})
     test = "redrawn for each seed" if spec.split.test_per_seed else "the same for all seeds"
@@ -79,7 +84,7 @@ def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
     return [
         f"Split: {', '.join(f'{rows:,.0f} {name}' for name, rows in parts.items() if rows)}; test rows {test}.",
         f"Plan: {counted(trials, 'configuration')} ({spec.search.sampler}) of {spec.seeds:,} seeds, "
-        f"{'' if exact else 'about '}{networks:,.0f} networks, {len(spec.thresholds)} thresholds.",
+        f"{'' if exact else 'about '}{networks:,.0f} networks, {thresholds} thresholds.{extras}",
         f"Time: roughly {duration(_START_UP_SECONDS + seconds / cores)} on {cores} CPU cores"
         f"{', or less as racing stops the losers' if races else ''}.",
     ]

@@ -11,7 +11,9 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from sweeps.definition.messages import explain
 from sweeps.definition.spec import Range
 from uqtrain import plugins
+from uqtrain.blends import BLEND
 from uqtrain.errors import InputError, suggest
+from uqtrain.learner import AutoOrFloat
 from uqtrain.learners import LEARNERS, get_learner
 from uqtrain.settings import UA_TERMS
 
@@ -19,7 +21,9 @@ __all__ = ["SETTINGS", "Choices", "Dimension", "Span", "parse_dimension", "value
 
 Setting = DataclassField[Any]  # A field of a learner's settings.
 
-SETTINGS: dict[str, Setting] = {each.name: each for learner in LEARNERS.values() for each in fields(learner.settings)}
+SETTINGS: dict[str, Setting] = {}  # Of learners that share a name, the first describes it.
+for _learner in LEARNERS.values():
+    SETTINGS |= {each.name: each for each in fields(_learner.settings) if each.name not in SETTINGS}
 
 _Count = Annotated[int, Field(ge=1)]
 _SPECIAL_TYPES: dict[str, Any] = {
@@ -98,6 +102,9 @@ def parse_dimension(setting: Setting, written: Any, key: str) -> Dimension:
 
 def value_type(setting: Setting) -> Any:
     """One value of a setting, as a type that pydantic can check."""
+    if setting.type == AutoOrFloat:
+        number = Annotated[float, Field(**setting.metadata, allow_inf_nan=False)]
+        return number | Literal["auto"]
     finite: dict[str, Any] = {"allow_inf_nan": False} if setting.type is float else {}
     return Annotated[_SPECIAL_TYPES.get(setting.name, setting.type), Field(**setting.metadata, **finite)]
 
@@ -118,7 +125,9 @@ def _checked(setting: Setting, value: Any) -> Any:
             raise InputError(f"it must be a whole number from 1, or 'full', not {value!r}.") from None
         raise
     if name == "method":
-        get_learner(value)
+        if value == BLEND:
+            raise InputError("a blend is made after the search. Set search.blend to true.")
+        get_learner(value).check(value)
     elif name == "ua_term" and value not in UA_TERMS:
         if not plugins.is_import_path(value):
             raise InputError(f"There is no term {value!r}. {suggest(value, UA_TERMS)}")
@@ -129,7 +138,7 @@ def _checked(setting: Setting, value: Any) -> Any:
 
 def _span(setting: Setting, span: Range) -> Dimension:
     whole = setting.name == "batch_size" or setting.type is int
-    if not whole and setting.type is not float:
+    if not whole and setting.type not in {float, AutoOrFloat}:
         raise InputError("only numbers can have a range. Give a list of choices.")
     low, _ = _checked(setting, span.low), _checked(setting, span.high)
     if whole and (span.step or 1) % 1:

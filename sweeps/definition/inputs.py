@@ -1,5 +1,6 @@
 """From a sweep's `data` and `split` keys to a data set and its splitter."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sweeps.definition.requirement import Requirement
 from sweeps.definition.spec import Data, SweepSpec
+from uqtrain import plugins
 from uqtrain.data.builtin import load_builtin
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.npz import read_npz
@@ -17,8 +20,9 @@ from uqtrain.data.spelling import find_column
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.data.table import TableSource, read_table
 from uqtrain.errors import InputError, suggest
+from uqtrain.outputs import Outputs
 from uqtrain.problem import Fold, Problem
-from uqtrain.scores import ENTROPIES
+from uqtrain.scores import get_score
 from uqtrain.targets import TARGETS, Target
 
 if TYPE_CHECKING:
@@ -82,7 +86,14 @@ class Inputs:
                 f"data.pca: {self.spec.data.pca} components cannot be had from {self.dataset.features.shape[1]} "
                 f"features and {training_rows} training rows. Set it to {most} or fewer, or to null."
             )
-        positive_class(self.dataset.classes, self.spec.data.positive, "data.positive")
+        classes, search = self.dataset.classes, self.spec.search
+        positive_class(classes, self.spec.data.positive, "data.positive")
+        for text in search.require:
+            Requirement.parse(text).label(classes)
+        if search.operating_point:
+            Requirement.parse(search.operating_point).require_two_classes(classes)
+        for name in filter(plugins.is_import_path, self.spec.scores):  # So that a fault shows before any training.
+            get_score(name)(Outputs(np.ones((len(classes) + 1, len(classes)))))
 
     @property
     def positive(self) -> int:
@@ -112,7 +123,9 @@ class Inputs:
         return [*self.dataset.notes, *([note] if unused else []), *self._notes_on_nats()]
 
     def _notes_on_nats(self) -> list[str]:
-        greatest, highest = ENTROPIES["nats"].greatest(len(self.dataset.classes)), self.spec.thresholds[-1]
+        if self.spec.thresholds == "auto":
+            return []
+        greatest, highest = math.log(len(self.dataset.classes)), self.spec.thresholds[-1]
         stops_short = len(self.spec.thresholds) > 1 and highest < 0.9 * greatest
         note = f"In nats, entropy runs from 0 to {greatest:.2f} here, but the thresholds end at {highest:g}."
         return [note] if self.spec.entropy == "nats" and (stops_short or highest > greatest) else []

@@ -46,14 +46,18 @@ class Needs:
         predicted, classes = len(fold.predicted_rows), len(dataset.classes)
         one_seed = predicted * (9 + 8 * classes) + 8 * np.mean([params.get("epochs", 0) for params in typical])
         raced = min(spec.seeds, _FEWEST_RACED_SEEDS) if spec.search.races else spec.seeds
+        unraced = 1 + len(sweep.extra_baselines) + spec.search.blend
+        typical = [*typical, *sweep.baselines]
         memory = [get_learner(params["method"]).memory(problem, settings_of(params)) for params in typical]
         largest = typical[int(np.argmax(memory))]
         sizes = ", ".join(
-            f"{name} {largest[name]}" for name in ("hidden", "members", "passes", "batch_size") if name in largest
+            f"{name} {largest[name]}"
+            for name in ("hidden", "members", "passes", "batch_size", "trees")
+            if name in largest
         )
         return cls(
-            least_disk=data + folds + one_seed * (spec.seeds + (sweep.trials - 1) * raced),
-            most_disk=data + folds + one_seed * spec.seeds * sweep.trials,
+            least_disk=data + folds + one_seed * (spec.seeds * unraced + (sweep.trials - 1) * raced),
+            most_disk=data + folds + one_seed * spec.seeds * (unraced + sweep.trials - 1),
             driver_memory=_DRIVERS_LIBRARIES
             + data
             + folds

@@ -1,15 +1,18 @@
-"""Conditions such as `usen>=0.5`, and the metric names in them."""
+"""Conditions such as `usen>=0.5` and `usen[malignant]>=0.8`, and the names in them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from uqtrain.data.spelling import match_name
 from uqtrain.errors import InputError, suggest
 from uqtrain.metrics import METRICS
 
 __all__ = ["Requirement", "metric_name"]
 
-_FORM = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+_FORM = re.compile(r"\s*(\w+)\s*(?:\[(.+)\])?\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+_NEED_ALL_CLASSES = {"balanced_accuracy", "mcc"}
 
 
 def metric_name(text: str) -> str:
@@ -23,19 +26,48 @@ class Requirement:
     metric: str
     operator: str
     bound: float
+    class_name: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """
-        >>> str(Requirement.parse("USen >= .80"))
-        'usen>=0.8'
+        >>> str(Requirement.parse("USen >= .80")), str(Requirement.parse("usen[ M ]>=0.8"))
+        ('usen>=0.8', 'usen[M]>=0.8')
         """
         if not (match := _FORM.fullmatch(text)):
             raise InputError(f"{text!r} is not a requirement. Write one like 'usen>=0.8' or 'ece<=0.05'.")
-        requirement = cls(metric_name(match[1]), match[2], float(match[3]))
+        requirement = cls(metric_name(match[1]), match[3], float(match[4]), match[2] and match[2].strip())
         if METRICS[requirement.metric].bounds[1] == 1 and requirement.bound > 2:
             raise InputError(f"In {text!r}, {requirement.metric} is a fraction: write {requirement.bound / 100:g}.")
+        if requirement.class_name is not None and requirement.metric in _NEED_ALL_CLASSES:
+            raise InputError(f"In {text!r}, {requirement.metric} is of all classes together. Name no class.")
         return requirement
 
+    @classmethod
+    def parse_operating_point(cls, text: str) -> Self:
+        point = cls.parse(text) if _FORM.fullmatch(text) else None
+        if point is None or point.metric not in {"sensitivity", "specificity"} or point.operator != ">=":
+            raise InputError(f"{text!r} is not an operating point. Write 'sensitivity>=0.95' or 'specificity>=0.9'.")
+        if not 0 < point.bound <= 1:
+            raise InputError(f"In {text!r}, {point.metric} must be above 0 and at most 1.")
+        return point
+
     def __str__(self) -> str:
-        return f"{self.metric}{self.operator}{self.bound:g}"
+        of_class = "" if self.class_name is None else f"[{self.class_name}]"
+        return f"{self.metric}{of_class}{self.operator}{self.bound:g}"
+
+    def label(self, classes: Sequence[str]) -> int | None:
+        """The position of the class that it names, if it names one."""
+        if self.class_name is None:
+            return None
+        if (found := self.class_name if self.class_name in classes else match_name(classes, self.class_name)) is None:
+            raise InputError(f"In '{self}', there is no class {self.class_name!r}. {suggest(self.class_name, classes)}")
+        return classes.index(found)
+
+    def require_two_classes(self, classes: Sequence[str]) -> None:
+        if len(classes) != 2:
+            raise InputError(
+                f"An operating point is for two classes, and there are {len(classes)}. Merge them with data.recode, "
+                f"or choose among models with a requirement such as '{self.metric}[{classes[-1]}]>={self.bound:g}'."
+            )
+        self.label(classes)

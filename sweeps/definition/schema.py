@@ -6,8 +6,10 @@ from pydantic import TypeAdapter
 
 from sweeps.definition.dimensions import SETTINGS, value_type
 from sweeps.definition.spec import Range, SweepSpec
+from uqtrain.learner import AutoOrFloat
 from uqtrain.learners import LEARNERS
 from uqtrain.metrics import METRICS
+from uqtrain.scores import SCORE_NAMES
 from uqtrain.settings import UA_TERMS
 
 __all__ = ["json_schema"]
@@ -32,7 +34,9 @@ def json_schema() -> Schema:
     written: list[tuple[Schema, str, Schema]] = [
         (top, "name", _TEXT),
         (top, "space", _one_or_many({"$ref": "#/$defs/Branch"})),
-        (top, "thresholds", _one_or_many({"type": "number", "minimum": 0}, _RANGE)),
+        (top, "thresholds", _one_or_many({"type": "number", "minimum": 0}, _RANGE, {"const": "auto"})),
+        (top, "baselines", _one_or_many({"anyOf": [{"enum": list(LEARNERS)}, _IMPORT_PATH]})),
+        (top, "scores", _one_or_many({"anyOf": [{"enum": list(SCORE_NAMES)}, _IMPORT_PATH]})),
         *((data, key, _TEXT) for key in ("target", "group", "positive", "sheet")),
         *((data, key, _one_or_many(_TEXT)) for key in ("drop", "categorical", "missing")),
         (split, "test_where", {"type": "object", "additionalProperties": _one_or_many(_TEXT)}),
@@ -55,7 +59,7 @@ def _dimension(name: str) -> Schema:
     setting = SETTINGS[name]
     known = {"method": list(LEARNERS), "ua_term": list(UA_TERMS)}.get(name)
     value = {"anyOf": [{"enum": known}, _IMPORT_PATH]} if known else TypeAdapter(value_type(setting)).json_schema()
-    ranges = [_RANGE] if setting.type in {int, float} or name == "batch_size" else []
+    ranges = [_RANGE] if setting.type in {int, float, AutoOrFloat} or name == "batch_size" else []
     return _one_or_many(value, *ranges) | {
         "description": setting.metadata["description"],
         "default": setting.default,

@@ -3,18 +3,39 @@
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    model_validator,
+)
 
 from sweeps.definition.requirement import Requirement, metric_name
+from uqtrain import plugins
 from uqtrain.data.builtin import BUILTIN, DEFAULT_NOISE
 from uqtrain.data.preprocessing import Oversampling
-from uqtrain.metrics import EntropyUnit
+from uqtrain.scores import EntropyUnit, get_score
 from uqtrain.targets import Task
 
-__all__ = ["SOURCE_KEYS", "Data", "Range", "Resources", "Search", "Split", "SweepSpec"]
+__all__ = [
+    "DEFAULT_THRESHOLDS",
+    "SOURCE_KEYS",
+    "Data",
+    "Range",
+    "Resources",
+    "RuleChanges",
+    "Search",
+    "Split",
+    "SweepSpec",
+]
 
 MAX_SEEDS, MAX_CONFIGURATIONS, MAX_THRESHOLDS = 10_000, 10_000, 1001
 LEAST_MEMORY, LONGEST_WAIT = 64 << 20, 1800.0  # Bytes, and seconds.
@@ -53,8 +74,31 @@ def _folder_name(name: str) -> str:
     return name
 
 
+def _score_name(name: str) -> str:
+    """A user's function is only imported when it is used, so that a folder opens without it."""
+    return name if plugins.is_import_path(name) else get_score(name).name
+
+
+def _operating_point(text: str) -> str:
+    return str(Requirement.parse_operating_point(text))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Objectives = Annotated[list[Annotated[str, AfterValidator(metric_name)]], BeforeValidator(_listed), Field(min_length=1)]
+Requirements = Annotated[
+    list[Annotated[str, AfterValidator(lambda text: str(Requirement.parse(text)))]], BeforeValidator(_listed)
+]
+Scores = Annotated[
+    list[Annotated[str, AfterValidator(_score_name)]],
+    BeforeValidator(_listed),
+    Field(min_length=1),
+    AfterValidator(_distinct),
+]
 
 
 class Section(BaseModel):
@@ -84,13 +128,29 @@ class Range(Section):
         return [float(f"{self.low + index * step:.12g}") for index in range(self.count(step))]
 
 
-def _thresholds(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return _listed(value)
+DEFAULT_THRESHOLDS = Range(low=0.05, high=0.95).points(0.05)
+
+
+def _thresholds(value: Any, check_list: Callable[[Any], list[float]]) -> list[float] | str:
+    if value == "auto":
+        return value
+    if isinstance(value, str) and not re.fullmatch(r"[\d.eE+-]+", value):
+        raise ValueError(f"it must be auto, a number, a list or a range, not {value!r}.")
+    return sorted(set(check_list(_threshold_range(value) if isinstance(value, dict) else _listed(value))))
+
+
+def _threshold_range(value: dict[str, Any]) -> list[float]:
     span = Range.model_validate(value)
     if span.log or span.count(span.step or 0.05) > MAX_THRESHOLDS:
         raise ValueError(f"Thresholds are evenly spaced, and at most {MAX_THRESHOLDS}.")
     return span.points(span.step or 0.05)
+
+
+_ThresholdList = Annotated[list[Annotated[float, Field(ge=0)]], Field(min_length=1, max_length=MAX_THRESHOLDS)]
+Thresholds = Annotated[
+    list[float] | Literal["auto"],
+    BeforeValidator(lambda value: _thresholds(value, TypeAdapter(_ThresholdList).validate_python)),
+]
 
 
 class Data(Section):
@@ -158,13 +218,8 @@ class Split(Section):
 class Search(Section):
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     trials: int = Field(30, ge=1, le=MAX_CONFIGURATIONS, description="Configurations; grid takes them all.")
-    objective: Annotated[list[Annotated[str, AfterValidator(metric_name)]], BeforeValidator(_listed)] = Field(
-        ["uacc"], min_length=1, description="A metric, or several for a Pareto search."
-    )
-    require: Annotated[
-        list[Annotated[str, AfterValidator(lambda text: str(Requirement.parse(text)))]],
-        BeforeValidator(_listed),
-    ] = ["usen>=0.5"]
+    objective: Objectives = Field(["uacc"], description="A metric, or several for a Pareto search.")
+    require: Requirements = ["usen>=0.5"]
     accuracy_margin: float = Field(0.02, ge=0, le=1, description="How far below the best accuracy may win.")
     tie_margin: float = Field(0.005, ge=0, description="How far below the winner counts as tied.")
     race: bool = Field(True, description="Stop configurations that are clearly behind. Never for grid.")
@@ -173,10 +228,32 @@ class Search(Section):
     time_budget: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(_seconds)] = Field(
         None, description="For each run, such as 45m or 2h."
     )
+    blend: bool = Field(False, description="Add a weighted mean of the finalists to the field. It trains nothing.")
+    operating_point: Annotated[str, AfterValidator(_operating_point)] | None = Field(
+        None, description="Such as sensitivity>=0.95. It sets the cut."
+    )
 
     @property
     def races(self) -> bool:
         return self.race and self.sampler != "grid"
+
+
+class RuleChanges(Section):
+    """The options with which a question departs from the sweep file's rules. None leaves a rule as it is."""
+
+    by: Objectives | None = None
+    require: Requirements | None = None
+    refer: float | None = Field(None, gt=0, lt=1)
+    operating_point: (
+        Annotated[str, AfterValidator(lambda text: text if text == "none" else _operating_point(text))] | None
+    ) = None
+    score: Scores | None = None
+    thresholds: Thresholds | None = None
+    sets: float | None = Field(None, gt=0, lt=1)
+    sets_by_class: bool | None = None
+
+    def over(self, earlier: Self) -> Self:
+        return earlier.model_copy(update=self.model_dump(exclude_none=True))
 
 
 def _gpu_share(value: Any) -> Any:
@@ -196,14 +273,12 @@ class Resources(Section):
     gpus: Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)] = Field(
         "auto", description="For each trial: a fraction, or auto for one if there is any."
     )
-    # These two are stored only if they are set, so that folders without them open in every version.
     memory: Annotated[ByteSize, AfterValidator(_enough_memory)] | None = Field(
-        None, description="Host memory for each trial, such as 4GiB.", exclude_if=lambda size: size is None
+        None, description="Host memory for each trial, such as 4GiB."
     )
     wait: Annotated[float, Field(gt=0), BeforeValidator(_seconds)] = Field(
         LONGEST_WAIT,
         description="How long to wait while the cluster has no node for a trial, such as 2h.",
-        exclude_if=lambda seconds: seconds == LONGEST_WAIT,
     )
 
 
@@ -218,16 +293,24 @@ class SweepSpec(Section):
     split: Split = Split()
     task: Task = "multiclass"
     seeds: int = Field(100, ge=1, le=MAX_SEEDS, description="Runs seeds 0 to seeds - 1.")
-    thresholds: Annotated[
-        list[Annotated[float, Field(ge=0)]],
-        Field(min_length=1, max_length=MAX_THRESHOLDS),
-        BeforeValidator(_thresholds),
-        AfterValidator(lambda values: sorted(set(values))),
-    ] = Range(low=0.05, high=0.95).points(0.05)
+    thresholds: Thresholds = DEFAULT_THRESHOLDS
     entropy: EntropyUnit = "normalised"
     search: Search = Search()
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
+    baselines: Annotated[Texts, AfterValidator(_distinct)] = Field([], description="Methods that get all seeds.")
+    scores: Scores = Field(["entropy"], description="What may measure uncertainty. The choice is among them too.")
+
+    @property
+    def rules(self) -> RuleChanges:
+        search = self.search
+        return RuleChanges(
+            by=search.objective,
+            require=search.require,
+            operating_point=search.operating_point,
+            score=self.scores,
+            thresholds=self.thresholds,
+        )
 
     @model_validator(mode="before")
     @classmethod
@@ -237,6 +320,7 @@ class SweepSpec(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.entropy == "normalised" and self.thresholds[-1] > 1:
+        is_bounded = self.entropy == "normalised" and not any(map(plugins.is_import_path, self.scores))
+        if is_bounded and self.thresholds != "auto" and self.thresholds[-1] > 1:
             raise ValueError(f"thresholds: {self.thresholds[-1]:g} is above 1, the greatest normalised entropy.")
         return self

@@ -18,6 +18,7 @@ __all__ = ["starter_file"]
 
 _IMAGE_NAME = re.compile(r"\.(png|jpe?g|tiff?|dcm|bmp|gif|webp|jp2)$", re.IGNORECASE)
 _STEPS_TO_LEARN, _BATCH = 400, 64
+_MANY_ROWS, _MANY_FEATURES = 5000, 300
 _COMMENTS = {
     "target": "the column of classes (a guess: check it)",
     "drop": "columns that are not features",
@@ -41,18 +42,28 @@ split:
   test_per_seed: false      # true redraws the test rows for each seed, which suits small data
   # calibration: 0.15       # rows held out to certify `best --max-risk`
 seeds: 100
+{baselines:27} # simple rivals, which get all seeds and can win
 space:                      # a value is fixed, a list is a choice, {{low, high}} is a range
   method: [plain, mc_dropout, ensemble, emc_dropout]
   hidden: [64, 32]
   epochs: {epochs}
+  {patience:25} # stop after so many epochs without gain; 0 is never
+  learning_rate: [0.001, 0.003, 0.01]
+  schedule: cosine
+  weight_decay: [0, 0.003]
   dropout: {{low: 0.1, high: 0.5, step: 0.1}}
   members: [3, 5]
   beta: [0, 0.1, 1]         # the weight of the uncertainty-aware loss; 0 is ordinary training
   calibration: [none, temperature]
+  # class_weight: [none, balanced]
+scores: [entropy, max_probability, margin, mutual_information]
+thresholds: auto
 search:
   trials: 16                # distinct configurations; raise it later, and only new ones are trained
+  blend: true               # a weighted mean of the finalists joins the field
   objective: uacc
   require: [usen>=0.5]      # catch at least half of the errors
+  # operating_point: sensitivity>=0.95   # of two classes: move the cut to find so many of the ill
 """
 
 
@@ -71,8 +82,16 @@ def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str
         f"  {f'{key}: {_yaml(value)}':25}{f' # {_COMMENTS[key]}' if key in _COMMENTS else ''}".rstrip()
         for key, value in {source: shown.as_posix(), **options}.items()
     ]
-    epochs = min(100, max(15, 5 * round(_STEPS_TO_LEARN * _BATCH / (0.7 * len(inputs.dataset)) / 5)))
-    text = _TEMPLATE.format(name=_yaml(name), data="\n".join(lines), epochs=epochs)
+    is_narrow = source == "features" and inputs.dataset.features.shape[1] < _MANY_FEATURES
+    epochs = min(100, max(30, 5 * round(_STEPS_TO_LEARN * _BATCH / (0.7 * len(inputs.dataset)) / 5)))
+    text = _TEMPLATE.format(
+        name=_yaml(name),
+        data="\n".join(lines),
+        # Trees gain nothing on a backbone's many dense features, and are slow there.
+        baselines=f"baselines: [logistic{', random_forest, boosting' if source == 'table' or is_narrow else ''}]",
+        epochs=epochs,
+        patience=f"patience: {5 if len(inputs.dataset) > _MANY_ROWS else [0, 5]}",
+    )
     return text, describe_data(inputs, with_features=source != "images")
 
 

@@ -11,11 +11,14 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from sweeps import presets
+from sweeps.definition.dimensions import SETTINGS, parse_dimension
 from sweeps.definition.messages import explain
 from sweeps.definition.space import Params, Space
 from sweeps.definition.spec import MAX_CONFIGURATIONS, SOURCE_KEYS, SweepSpec
 from uqtrain import plugins
 from uqtrain.errors import InputError, suggest
+from uqtrain.learners import settings_of
+from uqtrain.scores import get_score
 
 __all__ = ["PATH_KEYS", "Sweep", "load_sweep"]
 
@@ -40,6 +43,16 @@ class Sweep:
         may_overlap = len(self.space.branches) > 1 and self.space.size <= MAX_CONFIGURATIONS
         return int(min(self.spec.search.trials, len(self.space.grid()) if may_overlap else self.space.size))
 
+    @cached_property
+    def baselines(self) -> list[Params]:
+        """Each at its learner's defaults."""
+        return [settings_of({"method": method}).params() for method in self.spec.baselines]
+
+    @property
+    def extra_baselines(self) -> list[Params]:
+        """Those that come on top of the trials. One that lies in the space counts as a trial."""
+        return [params for params in self.baselines if self.space.branch_of(params) is None]
+
     @property
     def is_exhaustive(self) -> bool:
         return self.trials >= self.space.size or self.spec.search.sampler == "grid"
@@ -50,10 +63,15 @@ class Sweep:
         return self.space.grid() if self.is_exhaustive else self.space.sample(_SAMPLED_CONFIGURATIONS)
 
     @property
+    def training_code(self) -> list[str]:
+        """The import paths of the user's own methods and terms."""
+        return sorted({*self.space.import_paths, *filter(plugins.is_import_path, self.spec.baselines)})
+
+    @property
     def import_paths(self) -> list[str]:
-        """The user's own methods, terms and backbone."""
+        """Those of all that workers may need."""
         backbone = self.spec.data.backbone
-        return self.space.import_paths + ([backbone] if backbone else [])
+        return self.training_code + ([backbone] if backbone else [])
 
     @property
     def is_fixed_comparison(self) -> bool:
@@ -96,6 +114,10 @@ def load_sweep(
     except ValidationError as error:
         raise explain(error, SweepSpec) from None
     space = Space(spec.space)
+    if spec.baselines:
+        parse_dimension(SETTINGS["method"], spec.baselines, "baselines")
+    for name in spec.scores:
+        get_score(name)
     if spec.search.sampler == "grid":
         space.grid()
     return Sweep(spec, space, folder)

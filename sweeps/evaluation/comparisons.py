@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sweeps.evaluation.intervals import estimate_between, metric_values
-from sweeps.evaluation.statistics import Estimate, SamplingDistribution, defined_mean, holm
-from sweeps.evaluation.variance import Design, Variance, variances
 from uqtrain.metrics import METRICS, Metric, Predictions
 from uqtrain.metrics.influence import map_rows
+from uqtrain.metrics.intervals import estimate_between, metric_values
+from uqtrain.metrics.statistics import Estimate, SamplingDistribution, defined_mean, holm
+from uqtrain.metrics.variance import Design, Variance, variances
 
 __all__ = ["Difference", "paired_differences"]
 

@@ -1,16 +1,26 @@
 """A configuration's figures with intervals, and its paired differences from another."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from sweeps.evaluation.comparisons import Difference, paired_differences
-from sweeps.evaluation.intervals import interval_estimates
 from sweeps.evaluation.results import ALL, Setup, SplitName
-from sweeps.evaluation.statistics import Estimate, SamplingDistribution, corrected_resampled_t, defined_mean
-from sweeps.evaluation.variance import Design
 from sweeps.store.records import Manifest
 from uqtrain.metrics import METRICS
+from uqtrain.metrics.intervals import interval_estimates, metric_values
+from uqtrain.metrics.statistics import Estimate, SamplingDistribution, corrected_resampled_t, defined_mean
+from uqtrain.metrics.variance import Design
 
-__all__ = ["differences", "estimates", "interval_method", "paired_error"]
+__all__ = ["against_majority", "differences", "estimates", "interval_method", "paired_error"]
+
+
+class MajorityClass(NamedTuple):
+    name: str
+    figures: dict[str, Estimate]
+    differences: dict[str, Difference]
 
 
 def interval_method(manifest: Manifest, split: SplitName) -> str:
@@ -29,6 +39,17 @@ def estimates(
 
 def differences(first: Setup, second: Setup, split: SplitName, metrics: Sequence[str]) -> dict[str, Difference]:
     return paired_differences(first.predictions(split), second.predictions(split), _design(first, split), metrics)
+
+
+def against_majority(setup: Setup, split: SplitName, metrics: Sequence[str]) -> MajorityClass:
+    """The setup beside a model that always names the class with the most rows, and flags nothing."""
+    sweep, ours, design = setup.evaluation.sweep, setup.predictions(split), _design(setup, split)
+    is_held_out = np.isin(np.arange(len(sweep.labels)), setup.evaluation.outcome(0).rows)
+    label = int(np.bincount(sweep.labels[~is_held_out]).argmax())
+    certain = np.broadcast_to(np.eye(ours.classes)[label], ours.probabilities.shape)
+    theirs = replace(ours, probabilities=certain, aleatoric=None, score=None, cut=None, thresholds=np.array([0.5]))
+    figures = interval_estimates(theirs, design, metric_values(theirs, metrics))
+    return MajorityClass(sweep.classes[label], figures, paired_differences(ours, theirs, design, metrics))
 
 
 def paired_error(first: Setup, second: Setup, metric: str) -> tuple[float, SamplingDistribution]:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from cachetools import LRUCache, cached
 
+from sweeps.definition.spec import DEFAULT_THRESHOLDS
 from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
@@ -14,13 +16,15 @@ from uqtrain.errors import InputError
 from uqtrain.fitting import Outcome
 from uqtrain.metrics import METRICS, Counts, Predictions
 from uqtrain.outputs import Outputs
-from uqtrain.rules import Rule
+from uqtrain.rules import Cut, Rule
+from uqtrain.scores import ENTROPIES, Score
 
 __all__ = ["ALL", "Evaluation", "Results", "Setup", "SplitName"]
 
 SplitName = Literal["validation", "test", "calibration"]
 
 ALL = "all"  # The view in which all classes are told apart, as against one class's view of the rest.
+_CACHED_BYTES = 128 << 20
 
 
 class Results(SweepState):
@@ -31,10 +35,12 @@ class Results(SweepState):
         self._evaluations: dict[str, Evaluation] = {}
 
     def of(self, config: Configuration) -> "Evaluation":
-        """On the seeds that it has now."""
+        """On the seeds that it has now, by entropy. Selection judges it in other ways too."""
         known, seeds = self._evaluations.get(config.id), self.seeds(config)
         if known is None or known.seeds != seeds:
-            known = self._evaluations[config.id] = Evaluation(self, config, seeds, np.array(self.spec.thresholds))
+            listed = DEFAULT_THRESHOLDS if self.spec.thresholds == "auto" else self.spec.thresholds
+            entropy = ENTROPIES[self.spec.entropy]
+            known = self._evaluations[config.id] = Evaluation(self, config, seeds, np.array(listed), entropy)
         return known
 
     def evaluations(self) -> list["Evaluation"]:
@@ -48,12 +54,19 @@ class Results(SweepState):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """One configuration's predictions over its first `seeds` seeds, judged at each of the thresholds."""
+    """One configuration's predictions over its first `seeds` seeds, judged by a score at each of the thresholds.
+
+    Attributes:
+        tabulated: The few thresholds that tables show, if `thresholds` are too many for that.
+    """
 
     sweep: SweepState
     config: Configuration
     seeds: int
     thresholds: np.ndarray
+    score: Score
+    cut: Cut | None = None
+    tabulated: np.ndarray | None = None
 
     @property
     def name(self) -> str:
@@ -67,14 +80,18 @@ class Evaluation:
 
     def at(self, threshold: float) -> "Setup":
         """The threshold need not be one of the sweep's."""
-        greatest = self.sweep.manifest.greatest_score
-        if not 0 <= threshold <= greatest:
-            raise InputError(f"The threshold must lie between 0 and {greatest:.3g}, not {threshold:g}.")
-        return Setup(replace(self, thresholds=np.array([threshold])), 0)
+        self.score.check_threshold(threshold, len(self.sweep.classes))
+        return Setup(replace(self, thresholds=np.array([threshold]), tabulated=None), 0)
+
+    def for_tables(self) -> "Evaluation":
+        return self if self.tabulated is None else replace(self, thresholds=self.tabulated, tabulated=None)
+
+    def first(self, seeds: int) -> "Evaluation":
+        return self if seeds == self.seeds else replace(self, seeds=seeds)
 
     def outcomes(self) -> list[Outcome]:
         """By seed."""
-        return _outcomes(self)
+        return _outcomes(self.sweep, self.config.id, self.seeds)
 
     def outcome(self, seed: int) -> Outcome:
         if not 0 <= seed < self.seeds:
@@ -88,17 +105,23 @@ class Evaluation:
     def predictions(self, split: SplitName, view: str = ALL) -> Predictions:
         return _predictions(self, split, view)
 
-    def values(self, metric: str, split: SplitName = "validation", view: str = ALL) -> np.ndarray:
-        """`[seeds, thresholds]`."""
-        return _values(self, metric, split, view)
+    def values(
+        self, metric: str, split: SplitName = "validation", view: str = ALL, *, label: int | None = None
+    ) -> np.ndarray:
+        """`[seeds, thresholds]`, of one class if its `label` is given."""
+        return _values(self, metric, split, view, label)
 
-    def counts(self, split: SplitName = "validation", view: str = ALL) -> Counts:
-        return Counts(*(self.values(cell, split, view) for cell in Counts._fields))
+    def counts(self, split: SplitName = "validation", view: str = ALL, *, label: int | None = None) -> Counts:
+        return Counts(*_counts(self, split, view, label))
 
     def loss_curves(self) -> dict[str, np.ndarray]:
         """Cross-entropy `[seeds, epochs]` for `training` and `validation`, if the learner has epochs."""
         outcomes = self.outcomes()
-        return {name: np.stack([outcome.loss_curves[name] for outcome in outcomes]) for name in outcomes[0].loss_curves}
+        curves = {name: np.stack([each.loss_curves[name] for each in outcomes]) for name in outcomes[0].loss_curves}
+        if curves and self.config.params.get("patience"):  # They end where the last network stopped.
+            epochs = np.flatnonzero(np.diff(curves["training"], prepend=np.nan).any(0))[-1] + 1
+            curves = {name: by_seed[:, :epochs] for name, by_seed in curves.items()}
+        return curves
 
 
 @dataclass(frozen=True)
@@ -118,30 +141,47 @@ class Setup:
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.evaluation.sweep.manifest.score, self.threshold)
+        return Rule(self.evaluation.score, self.threshold, self.evaluation.cut)
 
-    def values(self, metric: str, split: SplitName = "validation", view: str = ALL) -> np.ndarray:
+    def values(
+        self, metric: str, split: SplitName = "validation", view: str = ALL, *, label: int | None = None
+    ) -> np.ndarray:
         """`[seeds]`."""
-        return self.evaluation.values(metric, split, view)[:, self.position]
+        return self.evaluation.values(metric, split, view, label=label)[:, self.position]
+
+    def score_and_cut(self) -> dict[str, Any]:
+        """As JSON."""
+        return {"score": self.rule.score.name, "cut": self.rule.cut and self.rule.cut.probability}
 
     def predictions(self, split: SplitName, view: str = ALL) -> Predictions:
         """With this as the only threshold."""
         return replace(self.evaluation.predictions(split, view), thresholds=np.array([self.threshold]))
 
 
+def _bytes(array: np.ndarray) -> int:
+    return 1000 + (array.nbytes if array.strides[-1] else 8 * len(array))  # It may repeat one column.
+
+
 # Predictions are large and metrics small, so few of the one and many of the other are kept.
-@lru_cache(4096)
-def _values(evaluation: Evaluation, metric: str, split: SplitName, view: str) -> np.ndarray:
-    if (of_counts := METRICS[metric].of_counts) is not None and metric not in Counts._fields:
-        return of_counts(evaluation.counts(split, view))
-    return METRICS[metric](evaluation.predictions(split, view))
+@cached(LRUCache(_CACHED_BYTES, _bytes))
+def _values(evaluation: Evaluation, name: str, split: SplitName, view: str, label: int | None) -> np.ndarray:
+    if (metric := METRICS[name]).of_counts is not None:
+        return metric.of_counts(evaluation.counts(split, view, label=label))
+    predictions = evaluation.predictions(split, view)
+    return metric(predictions) if label is None else metric.of_one_class(predictions, label)
+
+
+@cached(LRUCache(_CACHED_BYTES, _bytes))
+def _counts(evaluation: Evaluation, split: SplitName, view: str, label: int | None) -> np.ndarray:
+    predictions = evaluation.predictions(split, view)
+    return np.array((predictions if label is None else predictions.of_rows_of(label)).counts)
 
 
 @lru_cache(2)
-def _outcomes(evaluation: Evaluation) -> list[Outcome]:
-    blocks = evaluation.sweep.blocks(evaluation.config)
+def _outcomes(sweep: SweepState, config_id: str, seeds: int) -> list[Outcome]:
+    blocks = sweep.blocks(next(config for config in sweep.configurations if config.id == config_id))
     by_seed = {seed: outcome for block in blocks for seed, outcome in block.read().items()}
-    return [by_seed[seed] for seed in range(evaluation.seeds)]
+    return [by_seed[seed] for seed in range(seeds)]
 
 
 @lru_cache(2)
@@ -162,7 +202,8 @@ def _predictions(evaluation: Evaluation, split: SplitName, view: str) -> Predict
         thresholds=evaluation.thresholds,
         positive=sweep.manifest.positive if label is None else 1,
         unit=sweep.spec.entropy,
-        score=sweep.manifest.score,
+        score=evaluation.score,
+        cut=evaluation.cut if label is None else None,
         aleatoric=None if outputs.aleatoric is None else outputs.aleatoric[..., 0],
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, betainc, logsumexp
 
+from uqtrain.data.splits import one_row_a_group
 from uqtrain.rules import flagging_thresholds
 
 __all__ = ["Certificate", "certificate_of", "certify_threshold", "row_risk_bound"]
@@ -100,9 +101,7 @@ def certificate_of(
         seed: The model's, only to be named.
     """
     score, wrong = calibration
-    # A patient's rows are not independent, so one of them, drawn blindly, stands for the patient.
-    shuffled = np.random.default_rng(0).permutation(len(groups))
-    cases = shuffled[np.unique(groups[shuffled], return_index=True)[1]]
+    cases = one_row_a_group(groups)
     threshold = certify_threshold((score[cases], wrong[cases]), pilot, thresholds, max_risk, confidence)
     certain = np.zeros(len(groups), bool) if threshold is None else flagging_thresholds(score, [threshold]) == 0
     missed = certain & wrong

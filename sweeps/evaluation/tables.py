@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sweeps.definition.dimensions import SETTINGS
-from sweeps.evaluation.results import Evaluation, SplitName
-from sweeps.evaluation.statistics import defined_mean, defined_std
+from sweeps.evaluation.results import Evaluation, Setup, SplitName
 from uqtrain.data.splits import Role
 from uqtrain.metrics import METRICS, Counts
+from uqtrain.metrics.statistics import defined_mean, defined_std
+from uqtrain.scores import ENTROPIES
+from uqtrain.settings import Settings
 
 __all__ = ["predictions_table", "results_tables", "summary_table"]
 
@@ -18,16 +20,16 @@ _SPLITS: tuple[SplitName, ...] = ("validation", "test")
 
 def results_tables(evaluations: Sequence[Evaluation]) -> Iterator[pd.DataFrame]:
     """For each configuration in turn, a row for each seed, split, view and threshold."""
-    later = dict.fromkeys(name for each in evaluations for name in each.config.params if name not in SETTINGS)
-    return (
-        _results_table(each).assign(**{name: each.config.params.get(name) for name in later}) for each in evaluations
-    )
+    used = dict.fromkeys([*SETTINGS, *(name for each in evaluations for name in each.config.params)])
+    later = [name for name in used if name not in Settings.always_in_id]
+    return (_results_table(each.for_tables(), later) for each in evaluations)
 
 
-def _results_table(evaluation: Evaluation) -> pd.DataFrame:
+def _results_table(evaluation: Evaluation, later_settings: list[str]) -> pd.DataFrame:
+    """The columns of format 1 come first, and keep their places."""
     config = evaluation.config
     seeds, thresholds = np.meshgrid(np.arange(evaluation.seeds), evaluation.thresholds, indexing="ij")
-    settings = {name: config.params.get(name) for name in SETTINGS}
+    settings = {name: config.params.get(name) for name in SETTINGS if name not in later_settings}
     settings["hidden"] = settings["hidden"] and str(settings["hidden"])
     parts = [
         pd.DataFrame(
@@ -35,6 +37,8 @@ def _results_table(evaluation: Evaluation) -> pd.DataFrame:
             | {"threshold": thresholds.ravel(), "label": config.label, "state": evaluation.sweep.state(config)}
             | settings
             | {metric: evaluation.values(metric, split, view).ravel() for metric in METRICS}
+            | _rule_columns(evaluation)
+            | {name: config.params.get(name) for name in later_settings}
         )
         for split in _SPLITS
         for view in evaluation.views
@@ -42,30 +46,38 @@ def _results_table(evaluation: Evaluation) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True).astype(dict.fromkeys(Counts._fields, int))
 
 
+def _rule_columns(evaluation: Evaluation) -> dict[str, object]:
+    return {"score": evaluation.score.name, "cut": evaluation.cut.probability if evaluation.cut else np.nan}
+
+
 def summary_table(evaluation: Evaluation, splits: Sequence[SplitName]) -> pd.DataFrame:
     """A row for each split, view and threshold, with each metric's mean and `.std` over seeds."""
-    parts = []
+    evaluation, parts = evaluation.for_tables(), []
     for split in splits:
         for view in evaluation.views:
             columns: dict[str, object] = {"split": split, "task": view, "threshold": evaluation.thresholds}
             for metric in METRICS:
                 values = evaluation.values(metric, split, view)
                 columns |= {metric: defined_mean(values), f"{metric}.std": defined_std(values)}
-            parts.append(pd.DataFrame(columns))
+            parts.append(pd.DataFrame(columns | _rule_columns(evaluation)))
     return pd.concat(parts, ignore_index=True)
 
 
-def predictions_table(evaluation: Evaluation, seed: int) -> pd.DataFrame:
+def predictions_table(setup: Setup, seed: int) -> pd.DataFrame:
     """One seed's validation and test rows."""
-    sweep, outcome = evaluation.sweep, evaluation.outcome(seed)
+    sweep, outcome = setup.evaluation.sweep, setup.evaluation.outcome(seed)
     shown = np.concatenate([np.flatnonzero(outcome.roles == Role[split.upper()]) for split in _SPLITS])
     rows, outputs = outcome.rows[shown], outcome.outputs[shown]
+    decision = setup.rule(outputs)
     return pd.DataFrame(
         {
             "id": sweep.folder.read_rows()[0][rows],
             "split": [Role(role).name.lower() for role in outcome.roles[shown]],
             "label": np.array(sweep.classes)[sweep.labels[rows]],
             **{f"p_{name}": column for name, column in zip(sweep.classes, outputs.probabilities.T, strict=True)},
-            "entropy": sweep.manifest.score(outputs),
+            "entropy": ENTROPIES[sweep.spec.entropy](outputs),
+            "prediction": np.array(sweep.classes)[decision.prediction],
+            "score": decision.score,
+            "uncertain": decision.uncertain,
         }
     )

@@ -1,37 +1,46 @@
 """The model card."""
 
-from sweeps.export.retraining import SAME_WITHIN
+from typing import Any
+
+import numpy as np
+
+from sweeps.export.retraining import SAME_WITHIN, Retrained
 from sweeps.report.choice_tables import HEADLINE
-from sweeps.report.formats import Table, markdown_text
+from sweeps.report.formats import Table, exact_text, markdown_text, shown
 from sweeps.selection.risk import Certificate
 from sweeps.store.state import SweepState
 from uqtrain.data.splits import Role
 from uqtrain.fitting import Outcome
-from uqtrain.metrics import METRICS, evaluate
+from uqtrain.metrics import METRICS, Predictions
 from uqtrain.model import Model
 
 __all__ = ["model_card"]
 
 
-def model_card(
-    sweep: SweepState, model: Model, outcome: Outcome, difference: float, certificate: Certificate | None
-) -> str:
-    def figures(role: Role) -> dict[str, float]:
-        rows = outcome.roles == role
-        probabilities = outcome.outputs[rows].probabilities
-        labels, positive = sweep.labels[outcome.rows[rows]], sweep.manifest.positive
-        return evaluate(probabilities, labels, model.threshold, positive=positive, entropy=model.entropy)
-
-    validation, test = figures(Role.VALIDATION), figures(Role.TEST)
-    rows = [{"metric": METRICS[m].title, "validation": validation[m], "test": test[m]} for m in HEADLINE]
+def model_card(sweep: SweepState, model: Model, retrained: Retrained, certificate: Certificate | None) -> str:
+    outcome, difference = retrained.outcome, retrained.difference
+    validation, test = (_figures(sweep, model, outcome, role) for role in (Role.VALIDATION, Role.TEST))
+    rows = [
+        {"metric": METRICS[m].title, "validation": shown(m, validation[m]), "test": shown(m, test[m])} for m in HEADLINE
+    ]
     facts = [
-        f"Configuration {model.origin['config_id']}, seed {model.seed}: "
-        + ", ".join(f"{name} {value}" for name, value in model.params.items()),
+        f"Configuration {model.origin['config_id']}, seed {model.seed}: {_settings(model.params)}",
         f"Classes: {', '.join(model.classes)}"
         + (f" (positive: {model.classes[sweep.manifest.positive]})" if len(model.classes) == 2 else ""),
-        f"A row is uncertain if its entropy ({model.entropy}) is at least {model.threshold:g}",
+        f"A row is uncertain if its score, {model.rule.score.title}, is at least {exact_text(model.threshold)}",
+        model.origin["rules"].removesuffix("."),
         f"Data: {len(sweep.labels):,} rows, fingerprint {sweep.manifest.fingerprint}",
     ]
+    if model.cut:
+        facts.append(
+            f"It predicts {model.classes[model.cut.positive]} if that class's probability is above "
+            f"{exact_text(model.cut.probability)}, and measures uncertainty from there"
+        )
+    if model.sets:
+        facts.append(
+            f"Its prediction set holds the true class for {model.sets.coverage * 100:g}% of patients like the sweep's"
+            f"{', within each class' if model.sets.by_class else ''}. An empty set is referred"
+        )
     if "backbone" in model.encoding:
         facts.append(f"Backbone: {model.encoding['backbone']}, SHA-256 {model.encoding['weights_sha256']}")
     limits = [*sweep.manifest.notes, *([str(certificate)] if certificate else [])]
@@ -44,6 +53,8 @@ def model_card(
         [
             f"# {markdown_text(sweep.spec.name)}\n",
             *(f"- {markdown_text(fact)}." for fact in facts),
+            *(["\n## Warnings\n"] if model.origin["warnings"] else []),
+            *(f"- {markdown_text(warning)}" for warning in model.origin["warnings"]),
             "\n## This model's own figures\n",
             f"They are one seed's, with {test['tu'] + test['fc']:.0f} errors in "
             f"{(outcome.roles == Role.TEST).sum():,} test rows. The sweep's report has the intervals. Its "
@@ -58,3 +69,26 @@ def model_card(
             "",
         ]
     )
+
+
+def _settings(params: dict[str, Any]) -> str:
+    if "parts" in params:
+        weighted = zip(params["weights"], params["parts"], strict=True)
+        return "a blend of " + "; ".join(f"{weight:.0%} {_settings(part)}" for weight, part in weighted)
+    return ", ".join(f"{name} {value}" for name, value in params.items())
+
+
+def _figures(sweep: SweepState, model: Model, outcome: Outcome, role: Role) -> dict[str, float]:
+    own = outcome.roles == role
+    outputs = outcome.outputs[own]
+    predictions = Predictions(
+        probabilities=outputs.probabilities[None],
+        aleatoric=None if outputs.aleatoric is None else outputs.aleatoric[None, :, 0],
+        labels=sweep.labels[outcome.rows[own]][None],
+        weights=np.ones((1, own.sum())),
+        thresholds=np.array([model.threshold]),
+        positive=sweep.manifest.positive,
+        score=model.rule.score,
+        cut=model.cut,
+    )
+    return {name: float(METRICS[name](predictions)[0, 0]) for name in (*HEADLINE, "tu", "fc")}

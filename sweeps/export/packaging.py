@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 import warnings
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,21 +12,27 @@ import uqtrain
 from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.export.card import model_card
 from sweeps.export.retraining import retrain
-from sweeps.selection.criteria import Candidate, Criteria, unmet
+from sweeps.report import wording
+from sweeps.selection.candidates import Candidate, unmet
+from sweeps.selection.choice import Choice
 from sweeps.selection.risk import certify
+from sweeps.selection.rivals import compared
+from sweeps.selection.sets import calibrate
+from sweeps.selection.warning_signs import warnings_of
 from uqtrain import plugins
 from uqtrain.errors import InputError
+from uqtrain.learners import get_learner
 from uqtrain.model import DESCRIPTION, Model
 
 __all__ = ["export"]
 
-_NEEDS = ("torch", "numpy", "pandas", "safetensors")
+_NEEDS = ("torch", "numpy", "pandas", "safetensors", "scipy")
 _NEEDS_FOR_IMAGES = ("pillow", "pydicom", "timm", "torchvision", "torchxrayvision")
 
 
 def export(
     chosen: Candidate,
-    criteria: Criteria,
+    choice: Choice,
     out: Path,
     *,
     seed: int,
@@ -34,25 +41,28 @@ def export(
     confidence: float,
     force: bool,
 ) -> Model:
+    """`chosen` is the winner of the `choice`, or another candidate that the user named."""
     _require_room(out, force)
     if threshold is not None and max_risk is not None:
         raise InputError("--max-risk finds the threshold, so it cannot go with --threshold.")
-    sweep = chosen.evaluation.sweep
+    sweep, criteria = chosen.evaluation.sweep, choice.criteria
     threshold = chosen.threshold if threshold is None else chosen.evaluation.at(threshold).threshold
-    fold, outcome, fitted, difference = retrain(chosen.evaluation, seed)
+    retrained = retrain(chosen.evaluation, seed)
     certificate = None
     if max_risk is not None:
-        certificate = certify(chosen.evaluation, max_risk, confidence=confidence, seed=seed, outcome=outcome)
+        certificate = certify(chosen.evaluation, max_risk, confidence=confidence, seed=seed, outcome=retrained.outcome)
         if (threshold := certificate.threshold) is None:
             raise InputError(str(certificate))
     if broken := unmet(chosen, criteria, threshold):
         name, rules = chosen.evaluation.name, " and ".join(broken)
         warnings.warn(f"{name} at threshold {threshold:g} does not meet the requirements: {rules}.", stacklevel=2)
+    exported = replace(chosen, evaluation=chosen.evaluation.at(threshold).evaluation, position=0)
+    coverage, by_class = criteria.changes.sets, bool(criteria.changes.sets_by_class)
     model = Model(
         classes=sweep.classes,
         threshold=threshold,
         entropy=sweep.spec.entropy,
-        params=chosen.config.params,
+        params=retrained.params,
         seed=seed,
         encoding=sweep.manifest.encoding,
         origin={
@@ -61,9 +71,15 @@ def export(
             "meets_requirements": not broken,
             "data_fingerprint": sweep.manifest.fingerprint,
             "versions": sweep.manifest.versions,
+            "name": chosen.evaluation.name,
+            "rules": wording.rules_used(criteria.as_json()),
+            "warnings": warnings_of(exported, choice, compared(exported, choice), seed),
         },
-        preprocessor=fold.preprocessor,
-        predictor=fitted,
+        preprocessor=retrained.fold.preprocessor,
+        predictor=retrained.fitted,
+        score=chosen.rule.score.name,
+        cut=chosen.rule.cut,
+        sets=calibrate(sweep, retrained.outcome, coverage, by_class=by_class) if coverage else None,
     )
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -71,7 +87,7 @@ def export(
         folder = Path(scratch) / "new"
         _write_pyfunc(model, folder)
         model.save(folder)
-        (folder / "README.md").write_text(model_card(sweep, model, outcome, difference, certificate), "utf-8")
+        (folder / "README.md").write_text(model_card(sweep, model, retrained, certificate), "utf-8")
         shutil.copytree(folder, out, dirs_exist_ok=True) if out.exists() else folder.rename(out)
     return model
 
@@ -85,10 +101,10 @@ def _require_room(out: Path, force: bool) -> None:
 def _write_pyfunc(model: Model, folder: Path) -> None:
     """The folder carries the code that it needs, so MLflow can serve it where uqsweep is not installed."""
     needs = [*_NEEDS, *(_NEEDS_FOR_IMAGES if model.encoding["kind"] == "images" else ())]
-    own = [
-        path for path in (model.params["method"], model.encoding.get("backbone", "")) if plugins.is_import_path(path)
-    ]
-    modules = [sys.modules.get(path.partition(":")[0]) for path in own]
+    methods = [params["method"] for params in model.params.get("parts", [model.params])]
+    needs += sorted({package for method in methods for package in get_learner(method).packages})
+    own = set(filter(plugins.is_import_path, [*methods, model.score, model.encoding.get("backbone", "")]))
+    modules = {sys.modules.get(path.partition(":")[0]) for path in own}
     files = [m.__file__ for m in modules if m and not m.__package__ and m.__name__ != "__main__" and m.__file__]
     with environment(NO_TELEMETRY), warnings.catch_warnings(action="ignore"):
         import mlflow.pyfunc

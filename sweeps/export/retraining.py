@@ -1,19 +1,23 @@
 """Training one seed again, since a sweep keeps predictions and not weights."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from sweeps.evaluation.results import Evaluation
+from sweeps.store.blocks import StoredBlock
 from sweeps.store.opening import code_digests
+from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
 from uqtrain import plugins
+from uqtrain.blends import BLEND, FittedBlend, blended
 from uqtrain.devices import best_device
 from uqtrain.errors import InputError
 from uqtrain.fitting import Outcome, fit_seeds
-from uqtrain.learner import Fitted, Hardware
+from uqtrain.learner import Fitted, Hardware, Params
 from uqtrain.learners import settings_of
 from uqtrain.problem import Fold, Problem
 
@@ -28,37 +32,58 @@ class Retrained(NamedTuple):
     fold: Fold
     outcome: Outcome
     fitted: Fitted
+    params: Params
     difference: float
 
 
 def retrain(evaluation: Evaluation, seed: int) -> Retrained:
+    sweep, stored = evaluation.sweep, evaluation.outcome(seed)
+    parts, weights = zip(*sweep.parts(evaluation.config, seed), strict=True)
+    fold = stored_problem(sweep, [seed]).folds[seed]
+    outcomes, models = zip(*(_retrain_part(sweep, part, seed) for part in parts), strict=True)
+    outcome, fitted, params = outcomes[0], models[0], parts[0].params
+    if evaluation.config.blend:
+        outcome = Outcome(outcome.rows, outcome.roles, blended([each.outputs for each in outcomes], weights))
+        fitted = FittedBlend(models, weights)
+        params = {"method": BLEND, "parts": [part.params for part in parts], "weights": list(weights)}
+    difference = float(np.abs(outcome.outputs.raw_probabilities - stored.outputs.raw_probabilities).max())
+    if difference > SAME_WITHIN:
+        devices = " and ".join(sorted({_block(sweep, part, seed).provenance.device for part in parts}))
+        warnings.warn(
+            f"Retrained here, seed {seed} differs from the sweep's (trained on {devices}) by up to "
+            f"{difference:.3f} in probability. Its model card gives its own figures.",
+            stacklevel=2,
+        )
+    return Retrained(fold, outcome, fitted, params, difference)
+
+
+def _retrain_part(sweep: SweepState, config: Configuration, seed: int) -> tuple[Outcome, Fitted]:
     """The seed is trained in the very stack that first trained it.
 
     A stack of another size may round differently, and training can magnify that into another model.
     """
-    sweep, stored = evaluation.sweep, evaluation.outcome(seed)
-    block = next(block for block in sweep.blocks(evaluation.config) if seed in block.seeds)
-    _warn_of_changed_code(evaluation)
-    seeds = stored.stack or block.seeds  # A block that records no stacks is cut into them as it was before.
+    block = _block(sweep, config, seed)
+    _warn_of_changed_code(sweep, config)
+    stack = block.read()[seed].stack
+    seeds = stack or block.seeds  # A block that records no stacks is cut into them as it was before.
     # A GPU draws other random numbers, so the seed is retrained on the kind of device that first trained it.
     device = "cpu" if block.provenance.device == "cpu" else best_device()
     if device == "cpu" and block.provenance.device != "cpu":
         seeds = [seed]  # It cannot be repeated here, and a GPU's stack may not fit.
-    problem, stack_size = _problem(sweep, list(seeds)), len(seeds) if stored.stack else None
-    hardware = Hardware(device, threads=max(1, int(sweep.spec.resources.cpus)), stack_size=stack_size)
-    with closing(fit_seeds(problem, settings_of(evaluation.config.params), seeds, hardware)) as fits:
-        outcome, fitted = next((outcome, fitted) for each, outcome, fitted in fits if each == seed)
-    difference = float(np.abs(outcome.outputs.raw_probabilities - stored.outputs.raw_probabilities).max())
-    if difference > SAME_WITHIN:
-        warnings.warn(
-            f"Retrained on {device}, seed {seed} differs from the sweep's (trained on {block.provenance.device}) by "
-            f"up to {difference:.3f} in probability. Its model card gives its own figures.",
-            stacklevel=2,
-        )
-    return Retrained(problem.folds[seed], outcome, fitted, difference)
+    hardware = Hardware(
+        device, threads=max(1, int(sweep.spec.resources.cpus)), stack_size=len(seeds) if stack else None
+    )
+    with closing(fit_seeds(stored_problem(sweep, seeds), settings_of(config.params), seeds, hardware)) as fits:
+        return next((outcome, fitted) for each, outcome, fitted in fits if each == seed)
 
 
-def _problem(sweep: SweepState, seeds: list[int]) -> Problem:
+def _block(sweep: SweepState, config: Configuration, seed: int) -> StoredBlock:
+    if (block := next((block for block in sweep.blocks(config) if seed in block.seeds), None)) is None:
+        raise InputError(f"Seed {seed} of {config.id} is missing or damaged. Run the sweep again to restore it.")
+    return block
+
+
+def stored_problem(sweep: SweepState, seeds: Sequence[int]) -> Problem:
     folds = {}
     for seed in seeds:
         if (fold := sweep.folder.read_fold(seed)) is None:
@@ -68,6 +93,7 @@ def _problem(sweep: SweepState, seeds: list[int]) -> Problem:
     return Problem(
         features=features,
         labels=sweep.labels,
+        groups=sweep.groups,
         views=views,
         target=sweep.manifest.target,
         folds=folds,
@@ -77,10 +103,10 @@ def _problem(sweep: SweepState, seeds: list[int]) -> Problem:
     )
 
 
-def _warn_of_changed_code(evaluation: Evaluation) -> None:
-    paths = [value for value in evaluation.config.params.values() if plugins.is_import_path(value)]
+def _warn_of_changed_code(sweep: SweepState, config: Configuration) -> None:
+    paths = [value for value in config.params.values() if plugins.is_import_path(value)]
     for path in paths:
         plugins.resolve(path)
     for module, digest in code_digests(paths).items():
-        if evaluation.sweep.manifest.code.get(module, digest) != digest:
+        if sweep.manifest.code.get(module, digest) != digest:
             warnings.warn(f"The module {module} has changed since the sweep ran.", stacklevel=3)

@@ -5,6 +5,7 @@ data:
   backbone: xrv:densenet121-res224-all
   pca: 150
 seeds: 100
+baselines: [logistic]
 space:
   method: [plain, mc_dropout, ensemble, emc_dropout, bayes_by_backprop, flipout, bnn_ensemble, anchored_ensemble]
   dropout: {low: 0.1, high: 0.5, step: 0.05}
@@ -12,8 +13,11 @@ space:
   alpha: [0.5, 1]
   beta: [0, 0.1, 0.3, 1]
   calibration: [none, temperature]
-thresholds: {low: 0.05, high: 0.95, step: 0.05}
+  patience: [0, 3]
+scores: [entropy, max_probability, margin, mutual_information]
+thresholds: auto
 search:
   trials: 40
+  blend: true
   objective: uacc
   require: [usen>=0.5]

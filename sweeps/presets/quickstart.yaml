@@ -6,6 +6,7 @@ data:
 split:
   test_per_seed: true  # One test set of 86 rows would hold only an error or two.
 seeds: 100
+baselines: [logistic, boosting]  # random_forest would double the time.
 space:
   method: [plain, mc_dropout, ensemble, emc_dropout]
   hidden: [32, 32]
@@ -13,5 +14,8 @@ space:
   dropout: {low: 0.1, high: 0.5, step: 0.1}
   members: [3, 5]
   beta: [0, 0.1, 1]
+scores: [entropy, mutual_information]
+thresholds: auto
 search:
-  trials: 12
+  trials: 8
+  blend: true

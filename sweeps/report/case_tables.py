@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from sweeps.evaluation.results import ALL, Setup, SplitName
-from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.formats import Amount, Table
 from uqtrain.data.spelling import find_column
 from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS, Counts
+from uqtrain.metrics.statistics import defined_mean
 
 __all__ = ["breakdown", "confidently_wrong", "mean_on_test", "per_class", "percentage_uncertainty"]
 

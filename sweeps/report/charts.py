@@ -8,10 +8,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from sweeps.evaluation.results import Setup, SplitName
-from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, shortened
+from sweeps.report.formats import exact_text
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.predictions import ratio
+from uqtrain.metrics.statistics import defined_mean
 
 __all__ = [
     "against_threshold",
@@ -38,7 +39,7 @@ def uncertainty_confusion(setup: Setup, split: SplitName) -> Figure:
         axes.text(column, row, text, ha="center", va="center", size=11)
     axes.set_xticks([0, 1], ["correct", "incorrect"])
     axes.set_yticks([0, 1], ["certain", "uncertain"])
-    axes.set_xlabel(f"mean rows in a seed, at threshold {setup.threshold:g}")
+    axes.set_xlabel(f"mean rows in a seed, at threshold {exact_text(setup.threshold)}")
     return figure
 
 
@@ -63,16 +64,16 @@ def confusion(setup: Setup, split: SplitName) -> Figure:
 @chart
 def entropy_densities(setup: Setup, split: SplitName) -> Figure:
     predictions = setup.evaluation.predictions(split)
-    edges = np.linspace(0, setup.evaluation.sweep.manifest.greatest_score, 26)
-    figure, axes = new_axes(f"Entropy of predictions, {split}", legend_below=True)
+    edges = np.linspace(*_score_range(setup, split), 26)
+    figure, axes = new_axes(f"Uncertainty of predictions, {split}", legend_below=True)
     for name, rows, colour in ("correct", ~predictions.wrong, BLUE), ("incorrect", predictions.wrong, ORANGE):
-        if (entropy := predictions.uncertainty[rows & (predictions.weights > 0)]).size:
+        if (entropy := predictions.uncertainty[rows & (predictions.weights > 0)].clip(*edges[[0, -1]])).size:
             density = np.histogram(entropy, edges, density=True)[0]
             label = f"{name}, mean {entropy.mean():.2f}"
             axes.stairs(density, edges, fill=True, color=colour, alpha=0.5, label=label)
             axes.axvline(entropy.mean(), color=colour, linewidth=1)
     _mark_threshold(axes, setup)
-    axes.set(xlabel=setup.rule.score.title, ylabel="density", xlim=edges[[0, -1]])
+    axes.set(xlabel=_score_label(setup), ylabel="density", xlim=edges[[0, -1]])
     figure.legend(loc="lower center", ncols=2)
     return figure
 
@@ -81,14 +82,16 @@ def entropy_densities(setup: Setup, split: SplitName) -> Figure:
 def against_threshold(setup: Setup, split: SplitName) -> Figure:
     figure, axes = new_axes(f"Against the threshold, {split}", legend_below=True)
     # A grid of its own, since a sweep may have a single threshold.
-    grid = np.union1d(np.linspace(0, setup.evaluation.sweep.manifest.greatest_score, 51), setup.evaluation.thresholds)
+    grid = np.union1d(
+        np.linspace(*_score_range(setup, split), 51), [*setup.evaluation.for_tables().thresholds, setup.threshold]
+    )
     predictions = replace(setup.evaluation.predictions(split), thresholds=grid)
     for metric, colour in zip(("uacc", "usen", "uspe", "upre"), PALETTE, strict=False):
         axes.plot(grid, defined_mean(METRICS[metric](predictions)), color=colour, label=METRICS[metric].title)
     accuracy = setup.values("accuracy", split).mean()
     axes.axhline(accuracy, color=GREY, linestyle=":", label="UAcc flagging nothing")
     _mark_threshold(axes, setup)
-    axes.set(xlabel="threshold on entropy", ylim=(0, 1.02))
+    axes.set(xlabel=f"threshold on {_score_label(setup)}", ylim=(0, 1.02))
     figure.legend(loc="lower center", ncols=3)
     return figure
 
@@ -116,9 +119,9 @@ def risk_coverage(setup: Setup, split: SplitName) -> Figure:
 @chart
 def reliability(setup: Setup, split: SplitName) -> Figure:
     predictions = setup.evaluation.predictions(split)
-    confidence, size = predictions.probabilities.max(2), predictions.calibration_bins
+    (confidence, is_right), size = predictions.top_class, predictions.calibration_bins
     bins = np.minimum((confidence * size).astype(np.int64), size - 1)
-    rows, stated, right = (predictions.tally(bins, size, v).sum(0) for v in (None, confidence, ~predictions.wrong))
+    rows, stated, right = (predictions.tally(bins, size, v).sum(0) for v in (None, confidence, is_right))
     figure, axes = new_axes(f"Reliability, {split}")
     axes.plot([1 / predictions.classes, 1], [1 / predictions.classes, 1], ":", color=GREY, label="calibrated")
     points = ratio(stated, rows), ratio(right, rows)
@@ -142,6 +145,20 @@ def loss_curves(setup: Setup, _: SplitName) -> Figure:
     return figure
 
 
+def _score_range(setup: Setup, split: SplitName) -> tuple[float, float]:
+    predictions, score = setup.evaluation.predictions(split), setup.rule.score
+    if score.greatest and score.fills_its_range:
+        return 0, score.greatest(predictions.classes)
+    low, high = np.quantile(predictions.uncertainty[predictions.weights > 0], [0, 0.998])
+    low, high = min(low, setup.threshold), max(high, setup.threshold)
+    return low, high + (0.05 * (high - low) or 1)
+
+
+def _score_label(setup: Setup) -> str:
+    rule = setup.rule
+    return rule.score.title + (", from the cut" if rule.cut and not rule.score.needs_members else "")
+
+
 def _line_with_band(axes: Axes, x: np.ndarray, by_seed: np.ndarray, colour: str, label: str) -> None:
     axes.plot(x, by_seed.mean(0), color=colour, label=label, marker="." if len(x) == 1 else "")
     axes.fill_between(x, *np.quantile(by_seed, [0.05, 0.95], axis=0), color=colour, alpha=0.2, linewidth=0)
@@ -149,4 +166,4 @@ def _line_with_band(axes: Axes, x: np.ndarray, by_seed: np.ndarray, colour: str,
 
 def _mark_threshold(axes: Axes, setup: Setup) -> None:
     threshold = setup.threshold
-    axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label=f"threshold {threshold:g}")
+    axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label=f"threshold {exact_text(threshold)}")

@@ -6,12 +6,24 @@ from typing import Any
 import numpy as np
 
 from sweeps.evaluation.estimates import differences, estimates, interval_method
-from sweeps.evaluation.statistics import Estimate, holm
-from sweeps.report.formats import Table
+from sweeps.report.formats import Table, exact_text, shown
 from sweeps.selection.choice import Choice
 from uqtrain.metrics import METRICS
+from uqtrain.metrics.statistics import Estimate, holm
 
-__all__ = ["HEADLINE", "comparison", "figures", "front", "leaderboard", "methods_on_test", "runners_up", "side_by_side"]
+__all__ = [
+    "HEADLINE",
+    "baselines",
+    "comparison",
+    "figures",
+    "front",
+    "headline",
+    "leaderboard",
+    "methods_on_test",
+    "prediction_sets",
+    "runners_up",
+    "side_by_side",
+]
 
 HEADLINE = (
     "accuracy",
@@ -20,6 +32,7 @@ HEADLINE = (
     "uspe",
     "upre",
     "coverage",
+    "missed",
     "uauroc",
     "sensitivity",
     "specificity",
@@ -36,11 +49,11 @@ def leaderboard(verdict: dict[str, Any]) -> Table:
         if rank > len(verdict["leaderboard"]):
             return {"raced_out": "stopped", "retired": "retired"}.get(row["state"], "unfinished")
         if not row["meets_requirements"]:
-            return "falls short"
+            return f"falls short of {' and '.join(rule.partition(' within ')[0] for rule in row['unmet'])}"
         return "winner" if rank == 1 else "tied" if row["config_id"] in tied else ""
 
     rows = [
-        {"rank": rank, **_entry(row), "seeds": row["seeds"], "note": note(rank, row)}
+        {"rank": rank, **_entry(verdict, row), "seeds": row["seeds"], "note": note(rank, row)}
         for rank, row in enumerate(verdict["leaderboard"] + verdict["behind"], 1)
     ]
     caption = "Validation means, each configuration at its own best threshold."
@@ -51,30 +64,68 @@ def leaderboard(verdict: dict[str, Any]) -> Table:
 
 def side_by_side(verdict: dict[str, Any]) -> Table:
     """The test means of a fixed comparison. A search has no rows here."""
-    rows = [_entry(row, "test") for row in verdict["leaderboard"] if "test" in row]
+    rows = [_entry(verdict, row, "test") for row in verdict["leaderboard"] if "test" in row]
     return Table("On test rows", "Means. The report has their intervals.", rows)
 
 
 def front(verdict: dict[str, Any]) -> Table:
     caption = f"No other choice is as good on all of {', '.join(verdict['objectives'])}. Validation means."
-    return Table("Pareto front", caption, [_entry(row) for row in verdict["pareto_front"]])
+    return Table("Pareto front", caption, [_entry(verdict, row) for row in verdict["pareto_front"]])
 
 
 def figures(verdict: dict[str, Any], metrics: Sequence[str] = tuple(METRICS)) -> Table:
     rows = [
         {"metric": METRICS[name].title}
-        | {split: Estimate(**verdict[split][name]) for split in ("validation", "test")}
+        | {split: shown(name, verdict[split][name]) for split in ("validation", "test")}
         | {"test SD": verdict["test"][name]["std"], "seeds": verdict["test"][name]["seeds"]}
         for name in metrics
     ]
     return Table("The choice's figures", "Means over the seeds that define them, with 95% intervals.", rows)
 
 
+def headline(verdict: dict[str, Any]) -> list[str]:
+    """The metrics that are always shown, after those that the choice was made by."""
+    kept = ["kept_sensitivity", "npv"] if verdict["cut"] else []
+    return list(dict.fromkeys([*verdict["objectives"], *HEADLINE, *kept]))
+
+
+def baselines(verdict: dict[str, Any], *, with_intervals: bool = False) -> Table:
+    objective, majority = verdict["objectives"][0], verdict["majority"]
+    metrics = list(dict.fromkeys([objective, "accuracy", "usen", "missed", *(["coverage", "augrc"] * with_intervals)]))
+
+    def row(name: str, test: dict[str, Any], difference: dict[str, Any]) -> dict[str, Any]:
+        means = {METRICS[m].title: shown(m, test[m]["mean"]) if m in test else None for m in metrics}
+        leads = dict.fromkeys([objective, "accuracy"] if with_intervals else [objective])
+        return {"model": name, **means} | {
+            f"winner less it: {METRICS[m].title}": shown(m, difference[m]) if m in difference else None for m in leads
+        }
+
+    own = next((each["method"] for each in verdict["baselines"] if each["is_winner"]), None)
+    rows = [row(f"{own}, the winner" if own else "the winner", verdict["test"], {})]
+    rows += [
+        row(each["method"], each["test"], each["difference"]) for each in verdict["baselines"] if not each["is_winner"]
+    ]
+    rows.append(row(f"always {majority['class']}", majority["test"], majority["difference"]))
+    return Table("Beside the baselines", "Test means, and paired differences with 95% intervals.", rows)
+
+
+def prediction_sets(verdict: dict[str, Any]) -> Table:
+    rows = [
+        {"calibrated": "by class" if each["by_class"] else "overall", "aim": f"{each['target']:g}"}
+        | {"coverage": each["coverage"]["mean"], "SD": each["coverage"]["std"]}
+        | {"worst class": min(own["mean"] for own in each["class_coverage"].values())}
+        | {"size": each["size"]["mean"], "one class": each["single"]["mean"], "empty": each["empty"]["mean"]}
+        for each in verdict["sets"]
+    ]
+    caption = "Test rows, each patient weighing the same. Coverage is how often a set holds the true class."
+    return Table("Prediction sets", caption, rows)
+
+
 def methods_on_test(choice: Choice) -> Table:
     """For a fixed comparison, where every row's test figures are wanted."""
     metrics = ("accuracy", "uacc", "usen", "uauroc", "ece")
     rows = [
-        {"configuration": setup.evaluation.name, "threshold": f"{setup.threshold:g}"}
+        {"configuration": setup.evaluation.name, "threshold": exact_text(setup.threshold)}
         | {METRICS[name].title: value for name, value in estimates(setup, "test", metrics=metrics).items()}
         for setup in choice.in_order_of_proposal
     ]
@@ -111,11 +162,12 @@ def comparison(compared: dict[str, Any], split: str) -> Table:
     return Table(split.capitalize(), f"The 95% intervals cover {compared['intervals'][split]}.", rows)
 
 
-def _entry(row: dict[str, Any], split: str = "validation") -> dict[str, Any]:
-    means = {METRICS[name].title: value for name, value in row[split].items()}
+def _entry(verdict: dict[str, Any], row: dict[str, Any], split: str = "validation") -> dict[str, Any]:
     return {
         "id": row["config_id"],
         "configuration": row["name"],
-        "threshold": f"{row['threshold']:g}",
-        **means,
+        "threshold": exact_text(row["threshold"]),
+        **{METRICS[name].title: shown(name, value) for name, value in row[split].items()},
+        **({"score": row["score"]} if verdict["rules"]["scores"] != ["entropy"] else {}),
+        **({"cut": exact_text(row["cut"])} if row["cut"] else {}),
     }

@@ -2,14 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from sweeps.evaluation.statistics import Estimate
+from uqtrain.metrics.statistics import Estimate
 
-__all__ = ["Amount", "Table", "cell_text", "markdown_text"]
+__all__ = ["Amount", "Table", "cell_text", "exact_text", "markdown_text", "shown"]
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -27,17 +27,38 @@ class Amount(float):
     """Rows or percentage points, which are shown to one decimal."""
 
 
+class Small(float):
+    """A figure that is often below 0.01, and so is shown to four decimals."""
+
+
+def shown(metric: str, figure: Any) -> Any:
+    """A metric's mean, or its estimate as a verdict holds it, ready for a cell."""
+    kind = Small if metric in {"missed", "augrc", "aurc"} else float
+    return replace(Estimate(**figure), mean=kind(figure["mean"])) if isinstance(figure, dict) else kind(figure)
+
+
 def cell_text(value: Any) -> str:
     """
     >>> cell_text(Estimate(0.9512, 0.01, 0.94, 0.96, 100)), cell_text(math.nan), cell_text(12.345)
     ('0.951 (0.940 to 0.960)', 'n/a', '12.3')
     """
     if isinstance(value, Estimate):
-        interval = "" if math.isnan(value.low) else f" ({cell_text(value.low)} to {cell_text(value.high)})"
+        kind = type(value.mean)
+        interval = "" if math.isnan(value.low) else f" ({cell_text(kind(value.low))} to {cell_text(kind(value.high))})"
         return cell_text(value.mean) + interval
     if isinstance(value, float):
-        return "n/a" if math.isnan(value) else f"{value:z.{1 if isinstance(value, Amount) or abs(value) >= 10 else 3}f}"
+        decimals = 1 if isinstance(value, Amount) or abs(value) >= 10 else 4 if isinstance(value, Small) else 3
+        return "n/a" if math.isnan(value) else f"{value:z.{decimals}f}"
     return " ".join(str("" if value is None else value).split())
+
+
+def exact_text(value: float) -> str:
+    """A threshold or a cut, with all the digits that it has.
+
+    >>> exact_text(0.5), exact_text(0.9999973)
+    ('0.5', '0.9999973')
+    """
+    return f"{value:.12g}"
 
 
 def markdown_text(text: str) -> str:

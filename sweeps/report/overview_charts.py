@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from sweeps.evaluation.statistics import defined_mean
 from sweeps.report.drawing import BLUE, GREY, PALETTE, chart, new_axes, shortened
-from sweeps.selection.criteria import Candidate
+from sweeps.selection.candidates import Candidate
 from uqtrain.metrics import METRICS
+from uqtrain.metrics.statistics import defined_mean
 
 __all__ = ["accuracy_against_uacc", "importance_bars", "spread_over_seeds"]
 

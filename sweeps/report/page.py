@@ -50,13 +50,14 @@ def write_report(sweep: SweepState, choice: Choice, *, columns: Sequence[str] = 
         answer=wording.answer(found),
         remarks=wording.remarks(found),
         verdict=found,
-        headline=choice_tables.figures(found, choice_tables.HEADLINE),
+        headline=choice_tables.figures(found, choice_tables.headline(found)),
         tables=tables,
         drawings=drawings,
         titles={name: figure.axes[0].get_title("left") for name, figure in figures.items()},
         winner_charts=[name for name in _WINNER_CHARTS if name in figures],
         pictures=thumbnails(sweep.spec.data, wrong),
-        facts=_facts(sweep),
+        facts=_facts(sweep, choice),
+        score=choice.winner.rule.score.title,
         notes=sweep.manifest.notes,
         oversampled=sweep.spec.data.oversample != "none",
     )
@@ -80,6 +81,8 @@ def _tables(sweep: SweepState, choice: Choice, found: dict[str, Any], columns: S
     winner, side_by_side = choice.winner, sweep.manifest.fixed_comparison and len(choice.ranking) > 1
     on_test = choice.in_order_of_proposal if side_by_side else [winner]
     tables = {
+        "baselines": choice_tables.baselines(found, with_intervals=True),
+        "prediction_sets": choice_tables.prediction_sets(found),
         "leaderboard": choice_tables.leaderboard(found),
         "pareto_front": choice_tables.front(found),
         **({"methods": choice_tables.methods_on_test(choice)} if side_by_side else {}),
@@ -110,7 +113,7 @@ def _figures(choice: Choice) -> dict[str, Figure]:
     return figures
 
 
-def _facts(sweep: SweepState) -> dict[str, str]:
+def _facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
     spec, manifest, sizes = sweep.spec, sweep.manifest, sweep.manifest.role_sizes
     source = getattr(spec.data, spec.data.source or "", "arrays")
     sources = [block.provenance for config in sweep.configurations for block in sweep.blocks(config)]
@@ -129,7 +132,7 @@ def _facts(sweep: SweepState) -> dict[str, str]:
         f"{sizes['test']:,.0f} test and {sizes['calibration']:,.0f} calibration rows. The test rows are {test}.",
         "Test rows": "; ".join(f"{key} is {' or '.join(values)}" for key, values in spec.split.test_where.items()),
         "Search": f"{len(sweep.configurations)} configurations by {spec.search.sampler}, {spec.seeds} seeds, "
-        f"{len(spec.thresholds)} thresholds on {spec.entropy} entropy",
+        f"{len(choice.criteria.thresholds or ()) or 'automatic'} thresholds on {', '.join(choice.criteria.scores)}",
         "Training": f"{sum(s.seconds for s in sources):,.0f} worker-seconds on "
         + ", ".join(sorted({source.device for source in sources})),
         "Versions": ", ".join(f"{package} {version}" for package, version in manifest.versions.items()),

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from sweeps.evaluation.statistics import Estimate
-from sweeps.report.formats import cell_text
+from sweeps.report.formats import cell_text, exact_text
 from uqtrain.errors import a_few, counted
+from uqtrain.metrics.statistics import Estimate
 
-__all__ = ["answer", "remarks"]
+__all__ = ["answer", "remarks", "rule_text", "rules_used"]
 
 _MOST_NAMED = 5
 
 
 def answer(verdict: dict[str, Any]) -> str:
     test = {name: cell_text(Estimate(**verdict["test"][name])) for name in ("accuracy", "uacc", "usen")}
-    choice = f"{verdict['name']} at threshold {verdict['threshold']:g}"
+    choice = f"{verdict['name']} {rule_text(verdict)}"
+    rates = [f"{name} {cell_text(Estimate(**verdict['test'][name]))}" for name in ("sensitivity", "specificity")]
+    figures = ", ".join(rates) if verdict["cut"] else f"accuracy {test['accuracy']}, UAcc {test['uacc']}"
     opening, misses = f"Choose {choice}", f"misses {' and '.join(verdict['unmet'])}"
     if not verdict["leaderboard"][0]["meets_requirements"]:
         which = f", which {misses}," if verdict["unmet"] else ""
@@ -21,20 +23,38 @@ def answer(verdict: dict[str, Any]) -> str:
     elif verdict["unmet"]:
         opening = f"At its certified threshold the choice {misses}. It is {choice}"
     return (
-        f"{opening}: on test rows, over {counted(verdict['seeds'], 'seed')}, it has accuracy "
-        f"{test['accuracy']}, UAcc {test['uacc']} and USen {test['usen']}, and refers "
-        f"{1 - verdict['test']['coverage']['mean']:.0%} of cases."
+        f"{opening}: on test rows, over {counted(verdict['seeds'], 'seed')}, it has {figures} and USen "
+        f"{test['usen']}. It refers {1 - verdict['test']['coverage']['mean']:.0%} of cases, and "
+        f"{1000 * verdict['test']['missed']['mean']:.1f} in 1,000 are wrong and not referred."
     )
+
+
+def rule_text(row: dict[str, Any]) -> str:
+    """Of anything with a `threshold`, a `score` and a `cut`."""
+    score = "" if row["score"] == "entropy" else f" on {row['score']}"
+    return f"at threshold {exact_text(row['threshold'])}{score}" + (
+        f", with cut {exact_text(row['cut'])}" if row["cut"] else ""
+    )
+
+
+def rules_used(criteria: dict[str, Any]) -> str:
+    """From `Criteria.as_json`, or a verdict."""
+    rules, own = [*criteria["requirements"]], criteria["rules"]
+    rules += [f"at most {own['refer'] * 100:g}% referred"] if own["refer"] else []
+    rules += [f"a cut for {own['operating_point']}"] if own["operating_point"] else []
+    rules.append(f"accuracy within {criteria['accuracy_margin']:g} of the best")
+    text = (
+        f"Chosen on validation by {' then '.join(criteria['objectives'])}, with {' and '.join(rules)}: {own['source']}."
+    )
+    return text + (f" The sweep file's {' and '.join(own['set_aside'])} is set aside." if own["set_aside"] else "")
 
 
 def remarks(verdict: dict[str, Any]) -> list[str]:
     """What a reader must know to weigh the answer."""
-    rules = [*verdict["requirements"], f"accuracy within {verdict['accuracy_margin']:g} of the best"]
-    pooling = (
-        " Requirements pool the counts of all seeds, so a mean may just miss one." if verdict["requirements"] else ""
-    )
+    may_miss = verdict["requirements"] and verdict["rules"]["thresholds"] != "auto"
+    pooling = " Requirements pool the counts of all seeds, so a mean may just miss one." if may_miss else ""
     lines = [
-        f"Chosen on validation by {' then '.join(verdict['objectives'])}, with {' and '.join(rules)}.{pooling}",
+        rules_used(verdict) + pooling,
         f"Flagging nothing would give test UAcc {verdict['flag_nothing']['test']:.3f}, and catch no error.",
         f"The 95% test intervals cover {verdict['intervals']['test']}. A seed has "
         f"{verdict['test_errors']:.1f} errors in {verdict['test_rows']:,.0f} test rows.",

@@ -8,7 +8,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from sweeps.search.study import quiet
-from sweeps.selection.criteria import Candidate
+from sweeps.selection.candidates import Candidate
 
 __all__ = ["importances"]
 
@@ -21,7 +21,8 @@ def importances(candidates: Sequence[Candidate]) -> dict[str, float]:
 
     It reads the stored settings and not the space, so that it needs none of the user's own modules.
     """
-    scored = [(c.config.params, c.merits[0]) for c in candidates if math.isfinite(c.merits[0])]
+    searched = [c for c in candidates if not c.config.baseline and not c.config.blend]
+    scored = [(c.config.params, c.merits[0]) for c in searched if math.isfinite(c.merits[0])]
     values: dict[str, set[Any]] = {}
     for params, _ in scored:
         for name, value in params.items():

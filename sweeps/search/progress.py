@@ -4,10 +4,11 @@ import time
 
 from sweeps.display import duration
 from sweeps.evaluation.results import Results
-from sweeps.evaluation.statistics import defined_mean
+from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import ranked
-from sweeps.selection.criteria import Candidate, Criteria, assess
+from sweeps.selection.criteria import Criteria
 from sweeps.store.records import Progress
+from uqtrain.metrics.statistics import defined_mean
 
 __all__ = ["ProgressMeter", "describe_progress"]
 
@@ -19,7 +20,7 @@ def describe_progress(progress: Progress) -> str:
 
 class ProgressMeter:
     def __init__(self, results: Results) -> None:
-        self._results, self._criteria = results, Criteria.of(results.spec.search)
+        self._results, self._criteria = results, Criteria.of_file(results)
         self._finished: dict[str, Candidate] = {}
         self._started, self._first_fraction = time.monotonic(), self._fraction()
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from sweeps.evaluation.results import Evaluation
-from sweeps.evaluation.statistics import defined_mean, standard_error
+from sweeps.selection.candidates import Candidate, assess, by_each_score, shortfalls
 from sweeps.selection.choice import ranked
-from sweeps.selection.criteria import Candidate, Criteria, assess, shortfalls
+from sweeps.selection.criteria import Criteria
 from sweeps.store.records import Configuration
 from uqtrain.metrics import METRICS
+from uqtrain.metrics.statistics import defined_mean, standard_error
 
 __all__ = ["rungs", "survivors"]
 
@@ -33,31 +34,35 @@ def survivors(runners: Sequence[Evaluation], finalists: Sequence[Evaluation], se
     Errors here are plain standard errors of paired seeds. The question is who would win with all the seeds
     on this data, not who is better on other data.
     """
-    criteria = Criteria.of(runners[0].sweep.spec.search)
-    field = [assess(each, criteria, seeds) for each in runners]
+    criteria = Criteria.of_file(runners[0].sweep)
+    runners = [each.first(seeds) for each in runners]
+    field = [assess(each, criteria) for each in runners]
     standing = ranked(field + [assess(each, criteria) for each in finalists], criteria)
     leader, most_accurate = standing[0], max(standing, key=lambda candidate: candidate.accuracy)
     leaders = [c for c in standing if c.shortfall == 0] if len(criteria.objectives) > 1 else [leader]
 
-    def survives(runner: Candidate) -> bool:
+    def survives(evaluation: Evaluation, runner: Candidate) -> bool:
         if runner.config is leader.config:
             return True
         if runner.config is most_accurate.config and runner.accuracy - leader.accuracy > criteria.accuracy_margin / 2:
             return True  # It sets the accuracy that the winner must come near.
         if _greatest_lead(runner, most_accurate, "accuracy", seeds)[0] < -criteria.accuracy_margin:
             return False
-        possible = shortfalls(runner.evaluation, criteria, seeds, leeway=DOUBT_ON_REQUIREMENTS) <= leader.shortfall
+        return any(could_win(option) for option in by_each_score(evaluation, criteria))
+
+    def could_win(runner: Candidate) -> bool:
+        possible = shortfalls(runner.evaluation, criteria, leeway=DOUBT_ON_REQUIREMENTS) <= leader.shortfall
         for rival in leaders:
             if rival.shortfall == 0 and rival.config is not runner.config:
                 leads = [_greatest_lead(runner, rival, objective, seeds) for objective in criteria.objectives]
                 possible &= ~(np.array(leads) <= criteria.tie_margin).all(0)
         return bool(possible.any())
 
-    return [runner.config for runner in field if survives(runner)]
+    return [runner.config for each, runner in zip(runners, field, strict=True) if survives(each, runner)]
 
 
 def _greatest_lead(runner: Candidate, rival: Candidate, metric: str, seeds: int) -> np.ndarray:
     """`[thresholds]`: the most by which the runner could plausibly be ahead of the rival at its own one."""
     theirs = rival.values(metric)[:seeds, None]
-    lead = METRICS[metric].sign * (runner.evaluation.values(metric)[:seeds] - theirs)
+    lead = METRICS[metric].sign * (runner.evaluation.values(metric) - theirs)
     return defined_mean(lead) + DOUBT * standard_error(lead)

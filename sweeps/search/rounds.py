@@ -5,9 +5,10 @@ from itertools import count
 
 from sweeps.definition.space import Params, Space, config_id
 from sweeps.evaluation.results import Results
+from sweeps.search.blending import add_blend
 from sweeps.search.racing import rungs, survivors
 from sweeps.search.study import propose
-from sweeps.store.records import Configuration
+from sweeps.store.records import NO_WAVE, Configuration
 from uqtrain.learners import settings_of
 
 __all__ = ["Round", "rounds"]
@@ -22,6 +23,9 @@ def rounds(results: Results, space: Space, cost: Callable[[Params], float]) -> I
     decisions that they led to before, which is all there is to resuming and extending.
     """
     ladder = rungs(results.spec.seeds, race=results.spec.search.races)
+    _reconcile(results, space, cost)
+    # They are no rivals in the races, so that the search's best gets all seeds to be compared and blended with them.
+    yield [config for config in results.configurations if config.baseline], results.spec.seeds
     finalists: list[Configuration] = []
     for wave in _waves(results, space, cost):
         while True:
@@ -35,21 +39,40 @@ def rounds(results: Results, space: Space, cost: Callable[[Params], float]) -> I
             if not (any(c.failed for c in starters) and any(c.stopped == "raced_out" for c in starters)):
                 break
         finalists += runners
+    if results.spec.search.blend:
+        add_blend(results)
+
+
+def _reconcile(results: Results, space: Space, cost: Callable[[Params], float]) -> None:
+    """Bring the stored configurations in line with the sweep file as it is now."""
+    baselines = {
+        config_id(params): params
+        for method in results.spec.baselines
+        for params in [settings_of({"method": method}).params()]
+    }
+    known = {config.id for config in results.configurations}
+    results.configurations += [
+        Configuration(id=key, label=params["method"], params=params, wave=NO_WAVE, cost=cost(params))
+        for key, params in baselines.items()
+        if key not in known
+    ]
+    for config in results.configurations:
+        config.baseline = config.id in baselines
+        config.retired = not config.baseline and space.branch_of(config.params) is None
+    for config in results.wanted():
+        config.params = settings_of(config.params).params()  # With any setting that is newer than the folder.
+        config.label = space.label_of(config.params)
+        may_stop = results.spec.search.races and not config.baseline
+        if config.stopped == "crashed" or (config.stopped == "raced_out" and not may_stop):
+            config.stopped = config.cause = None
+    results.save_configurations()
 
 
 def _waves(results: Results, space: Space, cost: Callable[[Params], float]) -> Iterator[list[Configuration]]:
-    search = results.spec.search
-    for config in results.configurations:
-        config.retired = space.branch_of(config.params) is None
-    wanted = results.wanted()
-    for config in wanted:
-        config.params = settings_of(config.params).params()  # With any setting that is newer than the folder.
-        config.label = space.label_of(config.params)
-        if config.stopped == "crashed" or (config.stopped == "raced_out" and not search.races):
-            config.stopped = config.cause = None
-    results.save_configurations()
-    for wave in sorted({config.wave for config in wanted}):
-        yield [config for config in wanted if config.wave == wave]
+    search, wanted = results.spec.search, results.wanted()
+    searched = [config for config in wanted if not (config.baseline and config.wave == NO_WAVE)]
+    for wave in sorted({config.wave for config in searched}):
+        yield [config for config in searched if config.wave == wave]
 
     for wave in count(max((config.wave for config in results.configurations), default=-1) + 1):
         room = results.manifest.trials - len(wanted)

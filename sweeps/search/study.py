@@ -17,8 +17,9 @@ from sweeps.definition.dimensions import Choices, Dimension
 from sweeps.definition.space import Params, Space, config_id
 from sweeps.definition.spec import MAX_CONFIGURATIONS
 from sweeps.evaluation.results import Results
+from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import ranked
-from sweeps.selection.criteria import Candidate, Criteria, assess
+from sweeps.selection.criteria import Criteria
 from sweeps.store.records import Configuration
 
 __all__ = ["build_study", "propose", "quiet"]
@@ -55,7 +56,7 @@ def propose(results: Results, space: Space, count: int, wave: int) -> list[Param
 
 def build_study(results: Results, space: Space) -> optuna.Study:
     """A trial for each settled configuration in the space, with unmet requirements as its constraint."""
-    criteria = Criteria.of(results.spec.search)
+    criteria = Criteria.of_file(results)
     settled = [
         config
         for config in results.configurations

@@ -7,10 +7,13 @@ import numpy as np
 
 from sweeps.evaluation.estimates import paired_error
 from sweeps.evaluation.results import Results
-from sweeps.selection.criteria import Candidate, Criteria, assess, merits, shortfalls
+from sweeps.selection.candidates import Candidate, assess, by_each_score, merits, shortfalls
+from sweeps.selection.criteria import Criteria
 from uqtrain.metrics import METRICS
 
 __all__ = ["Choice", "choose", "ranked"]
+
+_MOST_FINE_THRESHOLDS = 12
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Choice:
         return sorted(self.ranking, key=lambda candidate: order.index(candidate.config))
 
     @property
+    def baselines(self) -> list[Candidate]:
+        return [candidate for candidate in self.in_order_of_proposal if candidate.config.baseline]
+
+    @property
     def cheapest(self) -> Candidate:
         """Of the winner and those tied with it."""
         return min([self.winner, *self.tied], key=lambda candidate: candidate.config.cost)
@@ -55,7 +62,7 @@ class Choice:
 
 def choose(results: Results, criteria: Criteria | None = None) -> Choice:
     """Only configurations with all seeds can win; while there is none, those with the most."""
-    criteria = criteria or Criteria.of(results.spec.search)
+    criteria = criteria or Criteria.current(results)
     evaluations = results.evaluations()
     most = max(evaluation.seeds for evaluation in evaluations)
     ranking = ranked([assess(each, criteria) for each in evaluations if each.seeds == most], criteria)
@@ -66,7 +73,7 @@ def choose(results: Results, criteria: Criteria | None = None) -> Choice:
         ranking=ranking,
         behind=sorted(others, key=lambda c: c.merits, reverse=True),
         tied=[other for other in qualified[1:] if _is_tied(ranking[0], other, criteria)],
-        front=_pareto_front(qualified, criteria) if len(criteria.objectives) > 1 else [],
+        front=_pareto_front(results, qualified, criteria) if len(criteria.objectives) > 1 else [],
         complete=most == results.spec.seeds,
     )
 
@@ -74,7 +81,11 @@ def choose(results: Results, criteria: Criteria | None = None) -> Choice:
 def ranked(candidates: Sequence[Candidate], criteria: Criteria) -> list[Candidate]:
     """Best first. A model that is always wrong and always uncertain has UAcc 1, hence the accuracy margin."""
     floor = max(candidate.accuracy for candidate in candidates) - criteria.accuracy_margin - 1e-12
-    judged = [replace(c, shortfall=c.shortfall + max(0, floor - c.accuracy)) for c in candidates]
+    rule = f"accuracy within {criteria.accuracy_margin:g} of the best"
+    judged = [
+        c if c.accuracy >= floor else replace(c, shortfall=c.shortfall + (floor - c.accuracy), broken=(*c.broken, rule))
+        for c in candidates
+    ]
     return sorted(judged, key=lambda c: (c.shortfall, [-merit for merit in c.merits], c.config.cost, c.config.id))
 
 
@@ -84,11 +95,16 @@ def _is_tied(winner: Candidate, other: Candidate, criteria: Criteria) -> bool:
     return METRICS[objective].sign * lead + error.quantile(0.95) <= criteria.tie_margin
 
 
-def _pareto_front(qualified: Sequence[Candidate], criteria: Criteria) -> list[Candidate]:
+def _pareto_front(results: Results, qualified: Sequence[Candidate], criteria: Criteria) -> list[Candidate]:
     options = []
-    for candidate in qualified:
+    for candidate in (each for best in qualified for each in by_each_score(results.of(best.config), criteria)):
         values = merits(candidate.evaluation, criteria.objectives)
         allowed = np.flatnonzero(shortfalls(candidate.evaluation, criteria) == 0).tolist()
+        if candidate.evaluation.tabulated is not None:  # Fine thresholds would put hundreds on the front.
+            allowed = sorted(
+                {*allowed[:: len(allowed) // _MOST_FINE_THRESHOLDS + 1], *allowed[-1:]}
+                | ({candidate.position} & {*allowed})
+            )
         for position in sorted(allowed, key=lambda position: position != candidate.position):
             options.append(replace(candidate, position=position, merits=tuple(values[:, position].tolist())))
     front: list[Candidate] = []

@@ -1,104 +1,115 @@
-"""What makes a configuration good, and its best threshold by that measure."""
+"""The rules by which a choice is made: the sweep file's, those that were saved, and those of one question."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-import numpy as np
+from sweeps.definition.requirement import Requirement
+from sweeps.definition.spec import DEFAULT_THRESHOLDS, RuleChanges
+from sweeps.store.state import SweepState
+from uqtrain import plugins
+from uqtrain.errors import InputError
+from uqtrain.metrics import METRICS
 
-from sweeps.definition.requirement import Requirement, metric_name
-from sweeps.definition.spec import Search
-from sweeps.evaluation.results import Evaluation, Setup
-from sweeps.evaluation.statistics import defined_mean, standard_error
-from uqtrain.metrics import METRICS, Counts
+__all__ = ["Criteria"]
 
-__all__ = ["Candidate", "Criteria", "assess", "merits", "shortfalls", "unmet"]
-
-_NEED_ERRORS = {"usen", "upre", "uf1", "riu", "uauroc"}
-_ROUNDING = 1e-12
+_RANK_TWO_CLASSES_ALIKE = ("entropy", "max_probability", "margin")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Criteria:
+    """All that decides among candidates.
+
+    Attributes:
+        thresholds: None if each candidate gets fine ones of its own.
+        refer: The greatest share of rows that may be flagged.
+        changes: How these differ from the sweep file's rules, of which the requirements in `set_aside` do not apply.
+        source: Where they are from, as a phrase.
+    """
+
     objectives: tuple[str, ...]
     requirements: tuple[Requirement, ...]
     accuracy_margin: float
     tie_margin: float
+    scores: tuple[str, ...]
+    thresholds: tuple[float, ...] | None
+    operating_point: Requirement | None
+    refer: float | None
+    changes: RuleChanges = field(compare=False)
+    set_aside: tuple[str, ...] = field(compare=False)
+    source: str = field(compare=False)
 
     @classmethod
-    def of(cls, search: Search, by: Sequence[str] | None = None, require: Sequence[str] | None = None) -> Self:
-        """The sweep's own, with other objectives or other requirements in their place if given."""
+    def of_file(cls, sweep: SweepState) -> Self:
+        """The search follows these, whatever was saved."""
+        return cls._with(sweep, RuleChanges(), "the sweep file's rules")
+
+    @classmethod
+    def current(cls, sweep: SweepState, asked: RuleChanges | None = None, *, reset: bool = False) -> Self:
+        """What is `asked` now, over what was saved (unless `reset`), over the sweep file's."""
+        saved, asked = None if reset else sweep.saved_rules(), asked or RuleChanges()
+        source = "the saved rules" if saved else "the sweep file's rules"
+        source += "" if asked == RuleChanges() else " and the options given"
+        return cls._with(sweep, asked.over(saved) if saved else asked, source)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "objectives": list(self.objectives),
+            "requirements": [str(requirement) for requirement in self.requirements],
+            "accuracy_margin": self.accuracy_margin,
+            "rules": {
+                "source": self.source,
+                "scores": list(self.scores),
+                "thresholds": "auto" if self.thresholds is None else list(self.thresholds),
+                "refer": self.refer,
+                "operating_point": self.operating_point and str(self.operating_point),
+                "set_aside": list(self.set_aside),
+            },
+        }
+
+    @classmethod
+    def _with(cls, sweep: SweepState, changes: RuleChanges, source: str) -> Self:
+        rules, search = changes.over(sweep.spec.rules), sweep.spec.search
+        requirements = [Requirement.parse(text) for text in rules.require or ()]
+        if changes.refer and changes.require is None:  # The budget decides the threshold in their place.
+            requirements = [each for each in requirements if not METRICS[each.metric].needs_threshold]
+        for requirement in requirements:
+            requirement.label(sweep.classes)
+        point = None if rules.operating_point in {None, "none"} else Requirement.parse(str(rules.operating_point))
+        if point:
+            point.require_two_classes(sweep.classes)
+        if rules.sets and not sweep.spec.split.calibration:
+            raise InputError(
+                "Prediction sets need rows that neither trained nor chose anything, and this sweep has none. "
+                "Run it under another name with split.calibration, such as 0.15."
+            )
+        thresholds = _thresholds(rules, is_asked=changes.thresholds is not None, has_cut=point is not None)
         return cls(
-            objectives=tuple(map(metric_name, by or search.objective)),
-            requirements=tuple(map(Requirement.parse, search.require if require is None else require)),
+            objectives=tuple(["missed"] if changes.refer and not changes.by else rules.by or ()),
+            requirements=tuple(requirements),
             accuracy_margin=search.accuracy_margin,
             tie_margin=search.tie_margin,
+            scores=_scores(sweep, rules.score or [], are_thresholds_fine=thresholds is None),
+            thresholds=thresholds,
+            operating_point=point,
+            refer=rules.refer,
+            changes=changes,
+            set_aside=tuple(text for text in search.require if text not in map(str, requirements)),
+            source=source,
         )
 
 
-@dataclass(frozen=True)
-class Candidate(Setup):
-    """A configuration at its own threshold, on validation.
-
-    Attributes:
-        merits: Each objective's mean, signed so that more is better; minus infinity if undefined.
-        shortfall: The summed distance from the requirements; 0 if all are met.
-    """
-
-    merits: tuple[float, ...]
-    shortfall: float
-    accuracy: float
+def _thresholds(rules: RuleChanges, *, is_asked: bool, has_cut: bool) -> tuple[float, ...] | None:
+    """The default grid suits only entropy about one half, and is too coarse to spend a budget."""
+    suits_the_default = rules.score == ["entropy"] and not rules.refer and not has_cut
+    if rules.thresholds == "auto" or (
+        rules.thresholds == DEFAULT_THRESHOLDS and not is_asked and not suits_the_default
+    ):
+        return None
+    return tuple(rules.thresholds or ())
 
 
-def assess(evaluation: Evaluation, criteria: Criteria, seeds: int | None = None) -> Candidate:
-    """At the best threshold that meets the requirements, or else the nearest. UAcc settles ties."""
-    short = shortfalls(evaluation, criteria, seeds)
-    values = merits(evaluation, [*criteria.objectives, "uacc"], seeds)
-    position = int(np.lexsort([*-values[::-1].round(12), short])[0])
-    accuracy = float(evaluation.values("accuracy")[:seeds, 0].mean())
-    return Candidate(evaluation, position, tuple(values[:-1, position].tolist()), float(short[position]), accuracy)
-
-
-def merits(evaluation: Evaluation, metrics: Sequence[str], seeds: int | None = None) -> np.ndarray:
-    """`[metrics, thresholds]`: validation means, signed so that more is better."""
-    means = [METRICS[name].sign * defined_mean(evaluation.values(name)[:seeds]) for name in metrics]
-    return np.nan_to_num(means, nan=-np.inf)
-
-
-def shortfalls(
-    evaluation: Evaluation,
-    criteria: Criteria,
-    seeds: int | None = None,
-    *,
-    leeway: float = 0,
-) -> np.ndarray:
-    """`[thresholds]`: how far the requirements are missed, given the benefit of `leeway` standard errors.
-
-    Ratios of counts are pooled over seeds, since one seed may have two errors or none.
-    """
-    pooled = Counts(*(count[:seeds].mean(0) for count in evaluation.counts()))
-    total = np.zeros(len(evaluation.thresholds))
-    for requirement in criteria.requirements:
-        if requirement.metric in _NEED_ERRORS and not (pooled.tu + pooled.fc).any():
-            continue
-        by_seed = evaluation.values(requirement.metric)[:seeds]
-        of_counts = METRICS[requirement.metric].of_counts
-        value = defined_mean(by_seed) if of_counts is None else of_counts(pooled)
-        missed = requirement.bound - value if requirement.operator[0] == ">" else value - requirement.bound
-        missed += -_ROUNDING if requirement.operator.endswith("=") else _ROUNDING
-        missed -= leeway * np.nan_to_num(standard_error(by_seed))
-        total += np.nan_to_num(np.maximum(missed, 0), nan=1)
-    return total
-
-
-def unmet(candidate: Candidate, criteria: Criteria, threshold: float) -> list[str]:
-    """The rules that it breaks at this threshold, which need not be its own or one of the sweep's."""
-    there = candidate.evaluation.at(threshold).evaluation
-    broken = [
-        str(requirement)
-        for requirement in criteria.requirements
-        if shortfalls(there, replace(criteria, requirements=(requirement,)))[0]
-    ]
-    if candidate.shortfall > shortfalls(candidate.evaluation, criteria)[candidate.position]:
-        broken.append(f"accuracy within {criteria.accuracy_margin:g} of the best")
-    return broken
+def _scores(sweep: SweepState, names: list[str], *, are_thresholds_fine: bool) -> tuple[str, ...]:
+    if any(map(plugins.is_import_path, names)):
+        plugins.look_in(sweep.manifest.modules_folder)
+    repeats = [name for name in names if name in _RANK_TWO_CLASSES_ALIKE][1:]
+    return tuple(name for name in names if not (name in repeats and are_thresholds_fine and len(sweep.classes) == 2))

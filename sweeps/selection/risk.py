@@ -7,7 +7,7 @@ from sweeps.evaluation.risk_bounds import Certificate, certificate_of
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError
 from uqtrain.fitting import Outcome
-from uqtrain.rules import predicted_class
+from uqtrain.rules import predicted_class, uncertainty
 
 __all__ = ["Certificate", "certify"]
 
@@ -20,8 +20,8 @@ def certify(
         if not 0 < value < 1:
             raise InputError(f"{name} must be a fraction between 0 and 1, not {value:g}.")
     sweep, outcome = evaluation.sweep, outcome or evaluation.outcome(seed)
-    score = sweep.manifest.score(outcome.outputs)
-    wrong = sweep.manifest.target.is_wrong(predicted_class(outcome.outputs), sweep.labels[outcome.rows])
+    score = uncertainty(outcome.outputs, evaluation.score, evaluation.cut)
+    wrong = sweep.manifest.target.is_wrong(predicted_class(outcome.outputs, evaluation.cut), sweep.labels[outcome.rows])
     calibration, pilot = outcome.roles == Role.CALIBRATION, outcome.roles == Role.VALIDATION
     return certificate_of(
         (score[calibration], wrong[calibration]),

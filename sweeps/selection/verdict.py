@@ -6,22 +6,27 @@ from typing import Any
 import numpy as np
 
 from sweeps.evaluation.estimates import estimates, interval_method
-from sweeps.evaluation.statistics import defined_mean
+from sweeps.selection import sets
+from sweeps.selection.candidates import Candidate, unmet
 from sweeps.selection.choice import Choice
-from sweeps.selection.criteria import Candidate, unmet
 from sweeps.selection.risk import Certificate
+from sweeps.selection.rivals import compared
+from sweeps.selection.warning_signs import warnings_of
 from sweeps.store.state import SweepState
+from uqtrain.metrics.statistics import defined_mean
 
 __all__ = ["verdict"]
 
 
-def verdict(sweep: SweepState, choice: Choice, certificate: Certificate | None = None) -> dict[str, Any]:
-    """If a certificate has a threshold, the winner's figures are at that one."""
+def verdict(
+    sweep: SweepState, choice: Choice, certificate: Certificate | None = None, *, seed: int = 0
+) -> dict[str, Any]:
+    """If a certificate has a threshold, the winner's figures are at that one. `seed` is the exported model's."""
     winner, criteria, spec = choice.winner, choice.criteria, sweep.spec
     certified = certificate.threshold if certificate else None
-    position = winner.position if certified is None else spec.thresholds.index(certified)
-    broken = unmet(winner, criteria, spec.thresholds[position])
-    winner = replace(winner, position=position)
+    broken = unmet(winner, criteria, winner.threshold if certified is None else certified)
+    if certified is not None:
+        winner = replace(winner, position=winner.evaluation.thresholds.tolist().index(certified))
     validation, test = estimates(winner, "validation"), estimates(winner, "test")
     shown = list(dict.fromkeys([*criteria.objectives, "accuracy", "uacc", "usen", "coverage"]))
 
@@ -41,15 +46,22 @@ def verdict(sweep: SweepState, choice: Choice, certificate: Certificate | None =
             "validation": means,
         }
 
+    def with_rule(candidate: Candidate) -> dict[str, Any]:
+        return brief(candidate) | candidate.score_and_cut() | {"unmet": list(candidate.broken)}
+
     def ranked_row(candidate: Candidate) -> dict[str, Any]:
         if not sweep.manifest.fixed_comparison:
-            return brief(candidate)
+            return with_rule(candidate)
         values = {name: candidate.values(name, "test") for name in shown}
-        return brief(candidate) | {"test": {name: float(defined_mean(v)) for name, v in values.items()}}
+        return (
+            brief(candidate)
+            | {"test": {name: float(defined_mean(v)) for name, v in values.items()}}
+            | with_rule(candidate)
+        )
 
     searched = len(sweep.configurations) > 1 and not sweep.manifest.fixed_comparison
     errors = winner.values("tu", "test") + winner.values("fc", "test")
-    return brief(winner) | {
+    found = brief(winner) | {
         "meets_requirements": not broken,
         "unmet": broken,
         "validation": {name: asdict(estimate) for name, estimate in validation.items()},
@@ -66,17 +78,22 @@ def verdict(sweep: SweepState, choice: Choice, certificate: Certificate | None =
         },
         "test_rows": sweep.manifest.role_sizes["test"],
         "test_errors": float(np.mean(errors)),
-        "test_optimistic": spec.split.test_per_seed and (searched or len(spec.thresholds) > 1),
+        "test_optimistic": spec.split.test_per_seed and (searched or len(winner.evaluation.thresholds) > 1),
         "flag_nothing": {"validation": validation["accuracy"].mean, "test": test["accuracy"].mean},
         "certificate": certificate and certificate.as_json(),
-        "tied": [brief(candidate) for candidate in choice.tied],
-        "cheapest": brief(choice.cheapest),
-        "pareto_front": [brief(candidate) for candidate in choice.front],
+        "tied": [with_rule(candidate) for candidate in choice.tied],
+        "cheapest": with_rule(choice.cheapest),
+        "pareto_front": [with_rule(candidate) for candidate in choice.front],
         "leaderboard": [ranked_row(candidate) for candidate in choice.ranking],
-        "behind": [brief(candidate) for candidate in choice.behind],
+        "behind": [with_rule(candidate) for candidate in choice.behind],
         "failed": [
             {"config_id": config.id, "name": sweep.name(config), "cause": config.cause}
             for config in sweep.configurations
             if config.failed
         ],
+        **winner.score_and_cut(),
+        "rules": criteria.as_json()["rules"],
+        **compared(winner, choice),
+        "sets": sets.figures_on_test(winner.evaluation, criteria),
     }
+    return found | {"warnings": warnings_of(winner, choice, found, seed)}

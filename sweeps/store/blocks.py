@@ -38,7 +38,8 @@ class StoredBlock:
             "scores": np.concatenate([outcome.outputs.raw_probabilities for outcome in each]),
             "stacks": np.array([min(outcome.stack, default=seed) for seed, outcome in outcomes.items()]),
         }
-        if aleatoric := [outcome.outputs.aleatoric for outcome in each if outcome.outputs.aleatoric is not None]:
+        aleatoric = [outcome.outputs.aleatoric for outcome in each if outcome.outputs.aleatoric is not None]
+        if len(aleatoric) == len(each):
             arrays["aleatoric"] = np.concatenate(aleatoric)
         for name in each[0].loss_curves:
             arrays[f"{name}_loss"] = np.stack([outcome.loss_curves[name] for outcome in each])

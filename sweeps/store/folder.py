@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 
 from sweeps.store import records
 from sweeps.store.blocks import StoredBlock, read_checked, tensor_bytes, write_checked
-from sweeps.store.records import Configuration, Manifest, Progress, Provenance
+from sweeps.store.records import Configuration, Manifest, Progress, Provenance, SavedRules
 from uqtrain.data.dataset import Dataset, features_digest, groups_digest, labels_digest
 from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.errors import InputError
@@ -96,6 +96,16 @@ class SweepFolder:
 
     def write_configurations(self, configurations: list[Configuration]) -> None:
         write_atomically(self.path / "configurations.json", _CONFIGURATIONS.dump_json(configurations, indent=1))
+
+    def read_rules(self) -> SavedRules | None:
+        with self._reading("rules.json") as path:
+            return SavedRules.model_validate(self._read_migrated(path.name)) if path.exists() else None
+
+    def write_rules(self, rules: SavedRules | None) -> None:
+        if rules is None:
+            (self.path / "rules.json").unlink(missing_ok=True)
+        else:
+            write_atomically(self.path / "rules.json", rules.model_dump_json(indent=2, exclude_none=True).encode())
 
     def read_progress(self) -> Progress | None:
         with self._reading("progress.json") as path:

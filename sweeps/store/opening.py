@@ -19,7 +19,7 @@ __all__ = ["code_digests", "open_for_run"]
 
 def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
     """Write the manifest and the data, unless results are stored that they would contradict."""
-    identity, code = _identity(inputs), code_digests(sweep.space.import_paths)
+    identity, code = _identity(inputs), code_digests(sweep.training_code)
     sweep_id, is_fixed_comparison = secrets.token_hex(4), sweep.is_fixed_comparison
     if folder.exists():
         stored, configurations = folder.read_manifest(), folder.read_configurations()
@@ -32,7 +32,8 @@ def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
         elif stored.identity != identity:
             folder.clear_folds()
             configurations = []
-        if not stored.fixed_comparison and any(sweep.space.branch_of(params) is None for params in trained):
+        searched = [c.params for c in configurations if c.params in trained and not (c.baseline or c.blend)]
+        if not stored.fixed_comparison and any(sweep.space.branch_of(params) is None for params in searched):
             is_fixed_comparison = False  # Narrowing a search to its winner does not undo the search.
         code = stored_code | code
         sweep_id = stored.id if stored.identity == identity else sweep_id
@@ -56,7 +57,7 @@ def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
             notes=inputs.notes,
             role_sizes=inputs.role_sizes,
             epoch_rows=inputs.problem({}).epoch_rows,
-            trials=sweep.trials,
+            trials=sweep.trials + len(sweep.extra_baselines),
             fixed_comparison=is_fixed_comparison,
             versions=installed_versions(),
         )

@@ -8,19 +8,33 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from sweeps.definition.spec import SweepSpec
-from uqtrain.scores import ENTROPIES, Score
+from sweeps.definition.spec import RuleChanges, SweepSpec
 from uqtrain.targets import TARGETS, Target
 
-__all__ = ["FORMAT_VERSION", "MIGRATIONS", "Configuration", "Manifest", "Progress", "Provenance", "installed_versions"]
+__all__ = [
+    "FORMAT_VERSION",
+    "MIGRATIONS",
+    "NO_WAVE",
+    "Blend",
+    "Configuration",
+    "Manifest",
+    "Progress",
+    "Provenance",
+    "SavedRules",
+    "installed_versions",
+]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # For each earlier format, what turns a record of it into one of the next: `(file name, JSON) -> JSON`.
 # Records are migrated as they are read, so a folder that is only read is never changed.
-MIGRATIONS: dict[int, Callable[[str, Any], Any]] = {}
+MIGRATIONS: dict[int, Callable[[str, Any], Any]] = {
+    1: lambda name, record: record,  # Format 2 only adds keys, whose defaults mean what format 1 did.
+}
 
-_PACKAGES = ("uqsweep", "torch", "numpy", "scikit-learn", "imbalanced-learn", "ray", "optuna", "mlflow")
+NO_WAVE = -1  # The `wave` of a baseline or a blend, which the sampler did not propose.
+
+_PACKAGES = ("uqsweep", "torch", "numpy", "scikit-learn", "imbalanced-learn", "ray", "optuna", "mlflow", "lightgbm")
 
 
 class Manifest(BaseModel):
@@ -32,6 +46,7 @@ class Manifest(BaseModel):
         code: A digest of each module of the user's that has trained something here.
         modules_folder: Where those modules were looked for.
         role_sizes: Rows of each role in a typical seed.
+        trials: The configurations to train, with the baselines.
     """
 
     format: int = Field(default_factory=lambda: FORMAT_VERSION)
@@ -55,21 +70,19 @@ class Manifest(BaseModel):
         return TARGETS[self.spec.task](len(self.classes))
 
     @property
-    def score(self) -> Score:
-        """What the thresholds apply to."""
-        return ENTROPIES[self.spec.entropy]
-
-    @property
-    def greatest_score(self) -> float:
-        return self.score.greatest(len(self.classes))
-
-    @property
     def engine_version(self) -> int:
         return self.identity["engine version"]
 
     @property
     def fingerprint(self) -> str:
         return "-".join(self.identity[f"data {part}"] for part in ("features", "labels", "groups"))
+
+
+class Blend(BaseModel):
+    """The ids of the configurations that are averaged, and their `weights` as `[seeds, parts]`."""
+
+    parts: list[str]
+    weights: list[list[float]]
 
 
 class Configuration(BaseModel):
@@ -80,6 +93,7 @@ class Configuration(BaseModel):
         cost: Estimated CPU seconds for one seed.
         stopped: Why it gets no more seeds. One that `crashed` is tried again by the next run.
         retired: It has left the space. It keeps its results, but gets no more seeds and is not counted.
+        baseline: It gets all seeds, and the winner is set beside it.
     """
 
     id: str
@@ -90,10 +104,19 @@ class Configuration(BaseModel):
     stopped: Literal["raced_out", "diverged", "crashed"] | None = None
     cause: str | None = None
     retired: bool = False
+    baseline: bool = False
+    blend: Blend | None = None
 
     @property
     def failed(self) -> bool:
         return self.stopped in {"diverged", "crashed"}
+
+
+class SavedRules(BaseModel):
+    """What `best --save` was given. It holds while the sweep file's own rules are those that it was saved `over`."""
+
+    changes: RuleChanges
+    over: RuleChanges
 
 
 class Provenance(BaseModel):

@@ -8,9 +8,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from sweeps.definition.spec import RuleChanges
 from sweeps.store.blocks import StoredBlock
 from sweeps.store.folder import SweepFolder
-from sweeps.store.records import Configuration, Provenance
+from sweeps.store.records import Configuration, Provenance, SavedRules
 from uqtrain.errors import InputError, suggest
 from uqtrain.fitting import Outcome
 
@@ -55,8 +56,24 @@ class SweepState:
         self.folder.write_configurations(self.configurations)
 
     def wanted(self) -> list[Configuration]:
-        """The configurations that are in the space as it was last run."""
-        return [config for config in self.configurations if not config.retired]
+        """The configurations that the sweep trains, as it was last run."""
+        return [config for config in self.configurations if not config.retired and not config.blend]
+
+    def parts(self, config: Configuration, seed: int) -> list[tuple[Configuration, float]]:
+        """What must be trained to have this seed's model, with weights: itself, unless it is a blend."""
+        if config.blend is None:
+            return [(config, 1.0)]
+        by_id = {each.id: each for each in self.configurations}
+        weighted = zip(config.blend.parts, config.blend.weights[seed], strict=True)
+        return [(by_id[part], weight) for part, weight in weighted if weight]
+
+    def saved_rules(self) -> RuleChanges | None:
+        """None too if the sweep file's own have changed since, as the later word holds."""
+        saved = self.folder.read_rules()
+        return saved.changes if saved and saved.over == self.spec.rules else None
+
+    def save_rules(self, changes: RuleChanges) -> None:
+        self.folder.write_rules(None if changes == RuleChanges() else SavedRules(changes=changes, over=self.spec.rules))
 
     def trained(self) -> list[Configuration]:
         """The configurations that have figures."""
@@ -98,8 +115,14 @@ class SweepState:
 
     def name(self, config: Configuration) -> str:
         """Its label, and the settings in which it differs from its peers."""
+        if config.baseline or config.blend:
+            return config.label
         in_a_search = config.label == config.params["method"] and not self.manifest.fixed_comparison
-        peers = [other.params for other in self.configurations if in_a_search or other.label == config.label]
+        peers = [
+            other.params
+            for other in self.configurations
+            if other.label == config.label or (in_a_search and not other.baseline and _is_same_kind(config, other))
+        ]
         varying = [
             f"{key}={_short(value)}"
             for key, value in config.params.items()
@@ -111,6 +134,7 @@ class SweepState:
         """A configuration by its id, its name, or the start of its id."""
         found = [config for config in self.configurations if text in {config.id, self.name(config)}]
         found = found or [c for c in self.configurations if c.label == text or c.id.startswith(text)]
+        found = found or [c for c in self.configurations if c.blend and text == c.params["method"]]
         found = [config for config in found if not config.retired] or found
         if len(found) > 1:
             raise InputError(f"{text!r} fits {len(found)} configurations: {', '.join(c.id for c in found[:12])}.")
@@ -120,6 +144,11 @@ class SweepState:
         if found[0].failed or not self.seeds(found[0]):
             raise InputError(f"{found[0].id} has no results. {found[0].cause or 'It has not been trained yet.'}")
         return found[0]
+
+
+def _is_same_kind(one: Configuration, other: Configuration) -> bool:
+    """A setting such as `members` tells networks apart, but not a network from a forest."""
+    return ("epochs" in one.params) == ("epochs" in other.params)
 
 
 def _short(value: Any) -> str:

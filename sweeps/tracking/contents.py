@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,12 @@ from sweeps.evaluation.tables import summary_table
 from sweeps.report import charts
 from sweeps.report.drawing import rendered
 from sweeps.report.spreadsheets import write_csv
-from sweeps.selection.criteria import Criteria, assess
+from sweeps.report.wording import rules_used
+from sweeps.selection.candidates import Candidate, assess
+from sweeps.selection.choice import Choice
+from sweeps.selection.criteria import Criteria
+from sweeps.selection.rivals import compared
+from sweeps.selection.warning_signs import warnings_of
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
 from uqtrain.metrics import METRICS
@@ -22,7 +29,7 @@ __all__ = ["RunContents", "Series"]
 
 Series = dict[str, list[float]]  # Each metric's values, by step.
 
-_EDITION = 2  # Raise it when the same predictions give other contents, so that stored runs are written again.
+_EDITION = 3  # Raise it when the same predictions give other contents, so that stored runs are written again.
 _MOST_CURVE_POINTS = 1000
 _CHARTS = {
     "uncertainty_confusion_matrix": charts.uncertainty_confusion,
@@ -33,8 +40,11 @@ _CHARTS = {
 
 @dataclass(frozen=True)
 class RunContents:
+    """`won` is the choice, if this configuration is its winner."""
+
     evaluation: Evaluation
-    is_winner: bool
+    criteria: Criteria
+    won: Choice | None = None
 
     @property
     def sweep(self) -> SweepState:
@@ -50,7 +60,7 @@ class RunContents:
 
     @property
     def shows_test(self) -> bool:
-        return self.has_figures and (self.is_winner or self.sweep.manifest.fixed_comparison)
+        return self.has_figures and bool(self.won or self.config.baseline or self.sweep.manifest.fixed_comparison)
 
     @property
     def training_seconds(self) -> float:
@@ -59,10 +69,15 @@ class RunContents:
     @property
     def digest(self) -> str:
         """Changes whenever the validation figures or the files would."""
-        spec = self.sweep.spec
-        criteria = spec.search.objective, spec.search.require, self.sweep.manifest.positive
-        state = self.evaluation.seeds, self.has_figures, spec.thresholds, spec.entropy, criteria
-        return hashlib.sha256(json.dumps([_EDITION, state]).encode()).hexdigest()[:12]
+        rules = [getattr(self.criteria, each.name) for each in fields(Criteria) if each.compare]
+        state = self.evaluation.seeds, self.has_figures, self.sweep.spec.entropy, self.sweep.manifest.positive, rules
+        return hashlib.sha256(json.dumps([_EDITION, state], default=str).encode()).hexdigest()[:12]
+
+    @property
+    def stamp(self) -> str:
+        """The digest, and then what changes whenever the test figures would."""
+        rivals = "".join(f"+{each.config.id}" for each in self.won.baselines) if self.won else ""
+        return self.digest + ("+test" if self.shows_test else "") + (f"+winner{rivals}" if self.won else "")
 
     def params(self) -> dict[str, str]:
         return {name: str(value) for name, value in self.config.params.items()}
@@ -76,7 +91,11 @@ class RunContents:
             "config_id": self.config.id,
             "label": self.config.label,
             "state": sweep.state(self.config),
-            "winner": "true" if self.is_winner else None,
+            "winner": "true" if self.won else None,
+            "baseline": "true" if self.config.baseline else None,
+            "score": self._setup().rule.score.name if self.has_figures else None,
+            "rules": rules_used(self.criteria.as_json()),
+            "warnings": self.won and "\n".join(warnings_of(self.won.winner, self.won, self._compared, 0))[:4000],
             "cause": self.config.cause and self.config.cause[:2000],
             "data.fingerprint": manifest.fingerprint,
             "data.positive": sweep.classes[manifest.positive] if len(sweep.classes) == 2 else None,
@@ -94,6 +113,7 @@ class RunContents:
         series: Series = {
             "threshold": [setup.threshold],
             "seeds": [self.evaluation.seeds],
+            **({"cut": [setup.rule.cut.probability]} if setup.rule.cut else {}),
         }
         series |= self._summary(setup, "validation", "val")
         series |= {f"seed.{m}": setup.values(m).tolist() for m in METRICS}
@@ -102,7 +122,14 @@ class RunContents:
         return series
 
     def test_series(self) -> Series:
-        return self._summary(self._setup(), "test", "test") if self.shows_test else {}
+        series = self._summary(self._setup(), "test", "test") if self.shows_test else {}
+        if self.won:
+            rivals = {each["method"]: each for each in self._compared["baselines"] if not each["is_winner"]}
+            for name, rival in (rivals | {"majority": self._compared["majority"]}).items():
+                for metric, lead in rival["difference"].items():
+                    key = f"test.minus_{name.replace(':', '.')}.{metric}"
+                    series |= {key: [lead["mean"]], f"{key}.low": [lead["low"]], f"{key}.high": [lead["high"]]}
+        return series
 
     def write_charts(self, folder: Path) -> None:
         if self.has_figures:
@@ -114,10 +141,15 @@ class RunContents:
         """A loser's test figures are left out, since showing them invites choosing on them."""
         if self.has_figures:
             splits: list[SplitName] = ["validation", "test"] if self.shows_test else ["validation"]
-            write_csv([summary_table(self.evaluation, splits)], folder / "summary.csv")
+            write_csv([summary_table(self._setup().evaluation, splits)], folder / "summary.csv")
 
-    def _setup(self) -> Setup:
-        return assess(self.evaluation, Criteria.of(self.sweep.spec.search))
+    @cached_property
+    def _compared(self) -> dict[str, Any]:
+        assert self.won is not None
+        return compared(self.won.winner, self.won)
+
+    def _setup(self) -> Candidate:
+        return assess(self.evaluation, self.criteria)
 
     def _summary(self, setup: Setup, split: SplitName, prefix: str) -> Series:
         series: Series = {}

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from sweeps.evaluation.results import Results
 from sweeps.selection.choice import choose
+from sweeps.selection.criteria import Criteria
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import BrokenStoreError, connect, patiently, using_mlflow
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["prepare", "sync", "sync_folder"]
 
 _STAMP = "uqsweep.synced"  # Set last, so that a run that was cut off in the middle is done again.
-_OPTIONAL_TAGS = ("winner", "cause")
+_OPTIONAL_TAGS = ("winner", "cause", "baseline", "warnings")
 _STATUS = {
     "finished": "FINISHED",
     "raced_out": "FINISHED",
@@ -58,7 +59,8 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
         results = Results(folder)
         experiment = patiently(lambda _: experiment_of(client, address, folder))
         runs = _runs_by_config(client, experiment)
-        choice = choose(results) if final and results.trained() else None
+        criteria = Criteria.current(results)
+        choice = choose(results, criteria) if final and results.trained() else None
         winner = choice.winner.config if choice and choice.meets_requirements else None
 
         def write(contents: RunContents, is_repeat: bool) -> None:
@@ -71,7 +73,9 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
         for config in results.configurations:
             is_settled = results.state(config) != "waiting"
             if is_settled or (final and (results.seeds(config) or config.id in runs)):
-                patiently(partial(write, RunContents(results.of(config), config is winner)))
+                patiently(
+                    partial(write, RunContents(results.of(config), criteria, choice if config is winner else None))
+                )
         if choice and (page := folder.report / "index.html").is_file():
             client.log_artifact(runs[choice.winner.config.id].info.run_id, str(page), "report")
         return len(runs)
@@ -128,7 +132,7 @@ class _RunWriter:
         from mlflow.entities import Param, RunTag
 
         client, stored, wanted = self._client, self._run.data.tags, contents.tags()
-        stamp = f"{contents.digest}+test" if contents.shows_test else contents.digest
+        stamp = contents.stamp
         if stored.get(_STAMP) != stamp:
             if _STAMP in stored:
                 client.delete_tag(self._id, _STAMP)
@@ -174,7 +178,7 @@ class _RunWriter:
 
 
 def _is_ours(key: str) -> bool:
-    return key.partition(".")[0] in {"val", "test", "seed", "loss", "threshold", "seeds"}
+    return key.partition(".")[0] in {"val", "test", "seed", "loss", "threshold", "seeds", "cut"}
 
 
 def _same(one: float, other: float) -> bool:

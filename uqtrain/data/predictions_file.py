@@ -1,24 +1,34 @@
 """Anyone's predictions: a table with a `label` column and a `p_<class>` column for each class."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from uqtrain.data.cells import HeaderError, naming, read_typed_cells
 from uqtrain.data.numerals import parse_numbers
-from uqtrain.data.spelling import as_text, match_name, place
+from uqtrain.data.spelling import as_text, find_column, match_name, place, unify_spellings
 from uqtrain.errors import InputError
 
-__all__ = ["read_predictions"]
+__all__ = ["PredictionsFile", "read_predictions"]
 
 _LAYOUT = "A predictions file needs a header with 'label' and, for each of two or more classes, 'p_<class>'."
-_FLOAT_ERROR = 1e-3  # What a softmax in half precision may be off by.
+_FLOAT_ERROR = 2**-7  # What a softmax in bfloat16 may be off by.
 _DECIMALS = range(2, 7)
 
 
-def read_predictions(path: Path) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
-    """float64 probabilities `[rows, classes]`, int64 labels `[rows]`, and the classes in column order."""
+class PredictionsFile(NamedTuple):
+    """float64 probabilities `[rows, classes]` or `[members, rows, classes]`, with the classes in column order."""
+
+    probabilities: np.ndarray
+    labels: np.ndarray
+    classes: tuple[str, ...]
+    groups: np.ndarray | None
+
+
+def read_predictions(path: Path, group: str | None = None) -> PredictionsFile:
+    """`group` names the column of patients. By default it is one called group, if there is such."""
     with naming(path):
         try:
             cells = read_typed_cells(path)
@@ -30,7 +40,29 @@ def read_predictions(path: Path) -> tuple[np.ndarray, np.ndarray, tuple[str, ...
             raise InputError(f"{_LAYOUT} This one has: {', '.join(cells.columns[:12])}.")
         classes = tuple(name[2:].strip() for name in names)
         labels = _positions(as_text(cells[label]), classes)
-        return _probabilities(cells[names]), labels, classes
+        column = match_name(cells.columns, "group") if group is None else find_column(cells, group, key="--group")
+        groups = None if column is None else _groups(as_text(cells[column]))
+        return _with_members(PredictionsFile(_probabilities(cells[names]), labels, classes, groups), cells)
+
+
+def _groups(column: pd.Series) -> np.ndarray:
+    if (gaps := column == "").any():
+        raise InputError(f"{place(column, gaps)}, but every row needs a group.")
+    return pd.factorize(unify_spellings(column))[0]
+
+
+def _with_members(read: PredictionsFile, cells: pd.DataFrame) -> PredictionsFile:
+    """With the columns `id` and `member`, each case has a row for each member of an ensemble."""
+    case, member = (match_name(cells.columns, name) for name in ("id", "member"))
+    if case is None or member is None or as_text(cells[case]).is_unique:
+        return read
+    (cases, ids), (members, names) = (pd.factorize(as_text(cells[name])) for name in (case, member))
+    rows = np.full((len(names), len(ids)), -1)
+    rows[members, cases] = np.arange(len(cells))
+    if rows.size != len(cells) or (rows < 0).any() or (read.labels[rows] != read.labels[rows[0]]).any():
+        raise InputError("With a column 'member', each id needs one row for every member, all with the same label.")
+    groups = None if read.groups is None else read.groups[rows[0]]
+    return PredictionsFile(read.probabilities[rows], read.labels[rows[0]], read.classes, groups)
 
 
 def _positions(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:

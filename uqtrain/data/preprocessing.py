@@ -42,10 +42,12 @@ class Preprocessor:
         padded = np.pad(components, ((0, pca - len(components)), (0, 0)))
         return cls(mean, gain, np.ascontiguousarray(padded.T, dtype=np.float32))
 
-    def transform(self, features: np.ndarray) -> np.ndarray:
+    def transform(self, features: np.ndarray, *, impute: bool = True) -> np.ndarray:
+        """A projection needs every value, so with one they are imputed in any case."""
         scaled = features - self.mean
         scaled *= self.gain
-        scaled[np.isnan(scaled)] = 0
+        if impute or self.projection is not None:
+            scaled[np.isnan(scaled)] = 0
         return scaled if self.projection is None else scaled @ self.projection
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -54,13 +56,17 @@ class Preprocessor:
 
 def oversample(
     features: np.ndarray, labels: np.ndarray, kind: Oversampling, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Grow every class to the size of the largest."""
-    if kind == "none":
-        return features, labels
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Grow every class to the size of the largest. The third array is the row that each copies, or -1 if none."""
+    given = np.arange(len(labels))
+    if kind == "none" or len(np.unique(labels)) < 2:
+        return features, labels, given
     from imblearn.over_sampling import SMOTE, RandomOverSampler
 
-    neighbours = min(_SMOTE_NEIGHBOURS, int(np.bincount(labels).min()) - 1)
+    neighbours = min(_SMOTE_NEIGHBOURS, int(np.unique(labels, return_counts=True)[1].min()) - 1)
     if kind == "smote" and neighbours > 0:  # A lone row has nothing to be interpolated with.
-        return SMOTE(k_neighbors=neighbours, random_state=seed).fit_resample(features, labels)
-    return RandomOverSampler(random_state=seed).fit_resample(features, labels)
+        grown, labels = SMOTE(k_neighbors=neighbours, random_state=seed).fit_resample(np.nan_to_num(features), labels)
+        grown[given] = features
+        return grown, labels, np.pad(given, (0, len(labels) - len(given)), constant_values=-1)
+    copied = RandomOverSampler(random_state=seed).fit_resample(given[:, None], labels)[0][:, 0]
+    return features[copied], labels[copied], copied

@@ -7,7 +7,7 @@ import numpy as np
 from uqtrain.data.dataset import Dataset
 from uqtrain.errors import InputError, counted
 
-__all__ = ["Role", "Splitter"]
+__all__ = ["Role", "Splitter", "one_row_a_group"]
 
 TEMPERATURE_SHARE = 0.15
 _MOST_DRAWS = 200
@@ -17,10 +17,10 @@ class Role(IntEnum):
     """What a row is for in one seed. These numbers are stored in sweep folders."""
 
     TRAIN = 0
-    TEMPERATURE = 1  # Trains, except in configurations that fit a temperature on it.
+    TEMPERATURE = 1  # Trains, except in configurations that fit a temperature on it or stop early by it.
     VALIDATION = 2
     TEST = 3
-    CALIBRATION = 4  # Certifies a risk bound, and nothing else.
+    CALIBRATION = 4  # Certifies a risk bound and calibrates prediction sets, and nothing else.
     UNUSED = 5  # Shares a group with a given test row.
 
 
@@ -122,6 +122,12 @@ class Splitter:
             nearest = np.abs(totals - _quota(totals[-1], share)).argmin() + 1
             taken[groups[: max(0, min(int(nearest), len(groups) - leave))]] = True
         return rows[taken[group_of_row]]
+
+
+def one_row_a_group(groups: np.ndarray) -> np.ndarray:
+    """A patient's rows are not independent, so one of them, drawn blindly, stands for the patient."""
+    shuffled = np.random.default_rng(0).permutation(len(groups))
+    return shuffled[np.unique(groups[shuffled], return_index=True)[1]]
 
 
 def _quota(rows: np.ndarray, share: float) -> np.ndarray:

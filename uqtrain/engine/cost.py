@@ -9,6 +9,7 @@ from uqtrain.settings import Settings
 
 __all__ = [
     "CURVE_ROWS",
+    "STOPPING_ROWS",
     "batch_rows",
     "data_bytes",
     "host_bytes",
@@ -19,6 +20,8 @@ __all__ = [
 ]
 
 CURVE_ROWS = 512  # The validation curve is a picture, and is not worth more rows than this.
+STOPPING_ROWS = 2048  # Each network holds a copy of these.
+_TYPICAL_BEST_EPOCH = 25
 
 # Seconds on one core of the machine in docs/performance.md.
 _PER_MULTIPLICATION = 3.5e-11
@@ -45,7 +48,8 @@ def seconds_per_seed(problem: Problem, settings: Settings) -> float:
     step = 3 * batch * per_row + weights * _PER_WEIGHT_UPDATE
     step += weights * _PER_NOISY_WEIGHT * _is_variational(settings)
     step += _PER_STEP if get_method(settings.method).module is None else _PER_UNSTACKED_STEP
-    steps = settings.epochs * math.ceil(_epoch_size(problem, settings) / batch)
+    epochs = min(settings.epochs, _TYPICAL_BEST_EPOCH + settings.patience) if settings.patience else settings.epochs
+    steps = epochs * math.ceil(_epoch_size(problem, settings) / batch)
     predicted = len(next(iter(problem.folds.values())).predicted_rows) * settings.effective("passes")
     return _PER_SEED + networks_per_seed(problem, settings) * (steps * step + predicted * per_row / 2)
 
@@ -62,7 +66,9 @@ def data_bytes(problem: Problem, settings: Settings) -> int:
     """One seed's rows on the device, with their shuffles and the validation curve's pass."""
     per_row = 8 * problem.inputs + 40 * networks_per_seed(problem, settings)
     curve = 4 * problem.target.heads * sum(_widths(problem, settings)) * CURVE_ROWS
-    return _epoch_size(problem, settings) * per_row + curve
+    rows, widths = _epoch_size(problem, settings), _widths(problem, settings)
+    stopping = 8 * (sum(widths) * min(STOPPING_ROWS, rows // 5) + _weights(widths)) if settings.patience else 0
+    return rows * per_row + curve + networks_per_seed(problem, settings) * stopping
 
 
 def host_bytes(problem: Problem, settings: Settings) -> int:
@@ -82,7 +88,7 @@ def least_bytes(problem: Problem, settings: Settings) -> int:
 
 
 def _epoch_size(problem: Problem, settings: Settings) -> int:
-    return problem.epoch_size(without_temperature_rows=settings.fits_temperature)
+    return problem.epoch_size(without_temperature_rows=settings.holds_rows_back)
 
 
 def _widths(problem: Problem, settings: Settings) -> list[int]:

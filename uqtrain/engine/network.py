@@ -40,6 +40,9 @@ class StackedNetwork(nn.Module):
             for weight, bias in _initial_weights(inputs, outputs, settings, streams)
         ]
         self._registered = nn.ModuleList(self.layers)
+        held = [*self.parameters(), *self.buffers(), *(v for m in self.modules() for v in vars(m).values())]
+        # All that the layers hold for each network, be it a parameter or not.
+        self._stacked = [each for each in held if isinstance(each, Tensor) and each.shape[:1] == (streams.networks,)]
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.layers[0](x.contiguous() if x.shape[1] < _FEW_INPUTS else x)
@@ -50,11 +53,25 @@ class StackedNetwork(nn.Module):
             x = layer(x.relu_(), self.gain)
         return x
 
-    def without_noise(self, x: Tensor, every: int) -> Tensor:
-        """Logits of every `every`th network, from its mean weights, for rows `[seeds, inputs, rows]`."""
+    def without_noise(self, x: Tensor, networks: slice | Tensor) -> Tensor:
+        """Logits of some networks, from their mean weights. Equal runs of them share each of `[sets, inputs, rows]`."""
         for depth, layer in enumerate(self.layers):
-            x = _shared_affine(layer.weight[::every], layer.bias[::every], x.relu_() if depth else x)
+            x = _shared_affine(layer.weight[networks], layer.bias[networks], x.relu_() if depth else x)
         return x
+
+    def snapshot(self) -> list[Tensor]:
+        return [tensor.detach().clone() for tensor in self._stacked]
+
+    def save_into(self, snapshot: list[Tensor], places: Tensor, networks: Tensor) -> None:
+        for saved, tensor in zip(snapshot, self._stacked, strict=True):
+            saved[places] = tensor.detach()[networks]
+
+    def retain(self, networks: Tensor) -> None:
+        self.restore([tensor.detach()[networks] for tensor in self._stacked])
+
+    def restore(self, snapshot: list[Tensor]) -> None:
+        for tensor, saved in zip(self._stacked, snapshot, strict=True):
+            tensor.data = saved
 
     def penalty(self) -> Tensor | float:
         return sum(layer.penalty() for layer in self.layers)

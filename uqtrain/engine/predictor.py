@@ -1,6 +1,5 @@
 """One seed's trained model: from preprocessed rows to probabilities and their expected entropy."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uqtrain.calibration import fit_temperature
 from uqtrain.engine.network import SampledNetworks
 from uqtrain.engine.streams import Streams
 from uqtrain.engine.unstacked import SampledModules, UnstackedNetworks, global_seed
@@ -20,7 +20,6 @@ from uqtrain.targets import Target
 __all__ = ["Predictor", "load_predictor"]
 
 _VALUES_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}
-_TEMPERATURE_BOUNDS = (0.05, 20.0)
 _TEMPERATURE_ROWS = 4096
 _TINY = 1e-37
 
@@ -46,9 +45,8 @@ class Predictor:
     def with_temperature(self, rows: EvaluationSet, target: Target) -> Self:
         """With the temperature of each head that gives these rows the greatest likelihood."""
         rows = rows.thinned(_TEMPERATURE_ROWS)
-        logits = torch.cat(list(self._logits(rows.inputs)), 3)
-        labels = torch.as_tensor(rows.labels, device=logits.device)
-        fitted = [_fit_temperature(own, target.head_labels(labels, head)) for head, own in enumerate(logits)]
+        logits, labels = torch.cat(list(self._logits(rows.inputs)), 3).cpu().numpy(), np.asarray(rows.labels)
+        fitted = [fit_temperature(own, target.head_labels(labels, head)) for head, own in enumerate(logits)]
         return replace(self, temperature=self.temperature.new_tensor(fitted))
 
     def _logits(self, features: np.ndarray) -> Iterator[Tensor]:
@@ -88,19 +86,3 @@ def load_predictor(
 def _entropy(probabilities: Tensor) -> Tensor:
     """`torch.special.entr`, which is not vectorised on the CPU."""
     return probabilities.clamp(min=_TINY).log_().mul_(probabilities).neg_()
-
-
-def _fit_temperature(logits: Tensor, targets: Tensor) -> float:
-    from scipy.optimize import minimize_scalar
-
-    _, classes, rows = logits.shape
-    # Platt's smoothing: with no error among the rows, the likelihood alone would drive the temperature to 0.
-    smoothing = 1 / (rows + 2)
-    wanted = torch.nn.functional.one_hot(targets, classes).T * (1 - smoothing * classes / (classes - 1))
-    wanted, logits = (wanted + smoothing / (classes - 1)).double(), logits.double()
-
-    def loss(log_temperature: float) -> float:
-        mean = (logits / math.exp(log_temperature)).softmax(1).mean(0)
-        return -float((wanted * mean.clamp(min=1e-300).log()).sum())
-
-    return math.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURE_BOUNDS), options={"xatol": 1e-6}).x)

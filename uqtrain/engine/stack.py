@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from uqtrain.data.splits import Role
 from uqtrain.engine import cost
 from uqtrain.engine.network import StackedNetwork
 from uqtrain.engine.predictor import Predictor
@@ -63,10 +62,7 @@ def train_stack(
         with torch.no_grad():
             predictor = Predictor(network.sample(position), torch.ones(target.heads, device=device))
         if settings.fits_temperature:
-            held_back = problem.evaluation_set(seed, Role.TEMPERATURE)
-            if not len(held_back):
-                raise ValueError("There are too few training rows or groups to hold any back for a temperature.")
-            predictor = predictor.with_temperature(held_back, target)
+            predictor = predictor.with_temperature(problem.held_back(seed), target)
         yield predictor, {"training": training_losses[position], "validation": validation_losses[position]}
 
 

@@ -19,7 +19,7 @@ def dropout_level(dropout: float) -> int:
 
 
 class Streams:
-    """One generator for each seed. Every draw has the shape `[seeds * networks_per_seed, *shape]`.
+    """One generator for each seed. Every draw has the shape `[networks, *shape]`, with each seed's networks together.
 
     >>> alone, together = Streams([7], 2), Streams([6, 7], 2)
     >>> torch.equal(alone.normal(3), together.normal(3)[2:])
@@ -29,6 +29,8 @@ class Streams:
     def __init__(self, seeds: Sequence[int], networks_per_seed: int, device: torch.device | str = "cpu"):
         self.seeds, self.networks_per_seed, self.device = list(seeds), networks_per_seed, torch.device(device)
         self.networks = len(seeds) * networks_per_seed
+        self._drawing = np.arange(len(seeds))  # The positions of the seeds that still have a network.
+        self._remaining: Tensor | None = None  # Which of those seeds' networks are left, if not all.
         self._host_generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self._generators = [
             torch.Generator(self.device).manual_seed(int(host.integers(1 << 63))) for host in self._host_generators
@@ -39,37 +41,56 @@ class Streams:
         """Fresh streams for the seed at `position`, apart from those that trained it."""
         return Streams([self.seeds[position] + (1 << 32)], self.networks_per_seed, self.device)
 
+    def retain(self, networks: np.ndarray) -> None:
+        """From now on, draw only for these of the first networks. They get the numbers that they would have got."""
+        drawing, seed_of_network = np.unique(networks // self.networks_per_seed, return_inverse=True)
+        kept = np.searchsorted(self._drawing, drawing).tolist()
+        if len(kept) < len(self._drawing):
+            self._drawn = {key: [numbers[kept] for numbers in ahead] for key, ahead in self._drawn.items()}
+            self._host_generators = [self._host_generators[position] for position in kept]
+            self._generators = [self._generators[position] for position in kept]
+        self._drawing, self.networks = drawing, len(networks)
+        remaining = seed_of_network * self.networks_per_seed + networks % self.networks_per_seed
+        self._remaining = torch.from_numpy(remaining).to(self.device)
+
     def normal(self, *shape: int) -> Tensor:
-        return self._take("normal", self.networks_per_seed * math.prod(shape)).reshape(-1, *shape)
+        return self._by_network(self._take("normal", self.networks_per_seed * math.prod(shape)), shape)
 
     def uniform(self, *shape: int) -> Tensor:
         """Uniform in [-1, 1)."""
-        return self._take("uniform", self.networks_per_seed * math.prod(shape)).reshape(-1, *shape)
+        return self._by_network(self._take("uniform", self.networks_per_seed * math.prod(shape)), shape)
 
     def keep(self, level: int, *shape: int) -> Tensor:
         """uint8 ones, each turned to zero with probability `level / 256`."""
         count = self.networks_per_seed * math.prod(shape)
         values = self._take("bits", math.ceil(count / 8)).view(torch.uint8)[:, :count]
         # A uint8 result keeps the comparison, and later products, vectorised; bool does not.
-        return torch.ge(values, level, out=values.new_empty(values.shape)).view(-1, *shape)
+        return self._by_network(torch.ge(values, level, out=values.new_empty(values.shape)), shape)
 
     def signs(self, *shape: int) -> Tensor:
         return self.keep(128, *shape).float().mul_(2).sub_(1)
 
     def shuffles(self, sizes: Sequence[int], length: int) -> Tensor:
         """`[networks, length]`: each network's own shuffle of its seed's `range(size)`, cut or repeated."""
+        sizes = [sizes[position] for position in self._drawing.tolist()]
         orders = np.empty((len(sizes), self.networks_per_seed, length), np.int64)
         for order, size, generator in zip(orders, sizes, self._host_generators, strict=True):
             shuffled = generator.permuted(np.tile(np.arange(size), (self.networks_per_seed, 1)), axis=1)
             shuffled.take(np.arange(length), 1, out=order, mode="wrap")
-        return torch.from_numpy(orders).flatten(0, 1).to(self.device, non_blocking=True)
+        return self._by_network(torch.from_numpy(orders).to(self.device, non_blocking=True), (length,))
+
+    def _by_network(self, by_seed: Tensor, shape: tuple[int, ...]) -> Tensor:
+        numbers = by_seed.reshape(-1, *shape)
+        if self._remaining is None or len(self._remaining) == len(numbers):
+            return numbers
+        return numbers.index_select(0, self._remaining)
 
     def _take(self, kind: str, count: int) -> Tensor:
         """`[seeds, count]` fresh numbers."""
         if not self._drawn.get((kind, count)):
             dtype = torch.int64 if kind == "bits" else torch.float32
             draws = max(1, _BYTES_AHEAD[self.device.type] // (count * dtype.itemsize)) if kind != "uniform" else 1
-            numbers = torch.empty(len(self.seeds), draws, count, dtype=dtype, device=self.device)
+            numbers = torch.empty(len(self._drawing), draws, count, dtype=dtype, device=self.device)
             self._fill(kind, numbers)
             self._drawn[kind, count] = list(numbers.unbind(1))
         return self._drawn[kind, count].pop()

@@ -5,21 +5,17 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from uqtrain.data.splits import Role
-from uqtrain.engine.adam import adam
-from uqtrain.engine.cost import CURVE_ROWS, batch_rows
-from uqtrain.engine.network import StackedNetwork
-from uqtrain.engine.unstacked import UnstackedNetworks
+from uqtrain.engine.adam import Adam, adam
+from uqtrain.engine.cost import CURVE_ROWS, STOPPING_ROWS, batch_rows
+from uqtrain.engine.monitoring import EarlyStopping, Monitor, Network, heads_of
 from uqtrain.losses import get_term
 from uqtrain.problem import Problem
 from uqtrain.settings import Settings
 from uqtrain.targets import Target
 
-__all__ = ["Network", "Objective", "train"]
-
-Network = StackedNetwork | UnstackedNetworks
+__all__ = ["Objective", "train"]
 
 
 class Objective:
@@ -30,10 +26,13 @@ class Objective:
         self._target, self._evidence_rows = target, evidence_rows
         self._term = get_term(settings.ua_term) if settings.beta else None
 
-    def __call__(self, network: Network, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(
+        self, network: Network, x: Tensor, targets: Tensor, class_weights: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The summed loss and each network's cross-entropy, for `x` `[networks, inputs, rows]`."""
         log_probabilities = network(x).log_softmax(1)
-        cross_entropy = self._target.loss(log_probabilities, targets).mean(1)
+        losses = self._target.loss(log_probabilities, targets)
+        cross_entropy = (losses if class_weights is None else losses * class_weights.gather(1, targets)).mean(1)
         loss = self._alpha * (cross_entropy.sum() + network.penalty() / self._evidence_rows)
         if self._term is not None:
             loss = loss + self._beta * self._term(log_probabilities.mT, targets).sum()
@@ -41,67 +40,80 @@ class Objective:
 
 
 def train(network: Network, problem: Problem, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """Train in place. Returns the cross-entropy `[seeds, epochs]` on training and on validation rows."""
-    streams, holds_back = network.streams, settings.fits_temperature
-    training = [problem.training_set(seed, without_temperature_rows=holds_back) for seed in streams.seeds]
-    sizes = [len(rows.labels) for rows in training]
-    features = torch.from_numpy(np.concatenate([rows.inputs for rows in training])).to(streams.device)
-    labels = torch.from_numpy(np.concatenate([rows.labels for rows in training])).to(streams.device)
-    del training
-    first_rows = torch.tensor([0, *sizes[:-1]]).cumsum(0).repeat_interleave(streams.networks_per_seed)
-    first_rows = first_rows.to(streams.device)[:, None]
-    validation = _Validation(problem, network)
+    """Train in place. Returns the cross-entropy `[seeds, epochs]` on training and on validation rows.
 
-    batch = batch_rows(problem, settings)
-    steps = math.ceil(problem.epoch_size(without_temperature_rows=holds_back) / batch)
-    objective = Objective(settings, problem.target, problem.evidence_size(without_temperature_rows=holds_back))
+    A network that has stopped early keeps its last values. Of an ensemble, validation judges the first member.
+    """
+    streams, target, seeds = network.streams, problem.target, network.streams.seeds
+    epoch = _Epoch(network, problem, settings)
+    thinned = [problem.evaluation_set(seed, Role.VALIDATION).thinned(CURVE_ROWS) for seed in seeds]
+    validation = Monitor(network, target, thinned, every=streams.networks_per_seed // target.heads)
+    stopping = None
+    if settings.patience:
+        held_back = [problem.held_back(seed).thinned(STOPPING_ROWS) for seed in seeds]
+        monitor = Monitor(network, target, held_back, class_weights=epoch.class_weights)
+        stopping = EarlyStopping(network, monitor, settings.patience)
+
     optimizer = adam(network, learning_rate=settings.learning_rate, weight_decay=settings.weight_decay)
-    training_losses, validation_losses = torch.zeros(settings.epochs, streams.networks, device=streams.device), []
-    for training_loss in training_losses:
-        order = first_rows + streams.shuffles(sizes, steps * batch)
-        order = order.view(-1, steps, batch).transpose(0, 1).contiguous()
-        for rows, targets in zip(order, _targets(labels.take(order), problem, network), strict=True):
-            x = features.index_select(0, rows.flatten()).view(*rows.shape, -1).mT
-            loss, cross_entropy = objective(network, x, targets)
+    remaining = torch.arange(streams.networks, device=streams.device)
+    latest, training_losses, validation_losses = torch.zeros(streams.networks, device=streams.device), [], []
+    for done in range(settings.epochs):
+        if settings.schedule == "cosine":
+            optimizer.learning_rate = settings.learning_rate * (1 + math.cos(math.pi * done / settings.epochs)) / 2
+        latest[remaining] = epoch.run(optimizer, remaining)
+        training_losses.append(latest.clone())
+        validation_losses.append(validation.cross_entropy(remaining))
+        if stopping is not None:
+            going_on = stopping.after_epoch(remaining)
+            if not len(remaining := remaining[going_on]):
+                break
+            optimizer.follow(going_on)
+    if stopping is not None:
+        stopping.finish()
+
+    def by_seed(losses: list[Tensor]) -> np.ndarray:
+        means = torch.stack(losses).view(len(losses), len(seeds), -1).mean(2).T.contiguous().cpu().numpy()
+        return np.pad(means, ((0, 0), (0, settings.epochs - len(losses))), mode="edge")
+
+    return by_seed(training_losses), by_seed(validation_losses)
+
+
+class _Epoch:
+    """All seeds' training rows on the device, and one pass over them."""
+
+    def __init__(self, network: Network, problem: Problem, settings: Settings) -> None:
+        streams, target, holds_back = network.streams, problem.target, settings.holds_rows_back
+        training = [problem.training_set(seed, without_temperature_rows=holds_back) for seed in streams.seeds]
+        self._network, self._target, self._heads = network, target, heads_of(network, target)
+        self._sizes = [len(rows.labels) for rows in training]
+        self._features = torch.from_numpy(np.concatenate([rows.inputs for rows in training])).to(streams.device)
+        self._labels = torch.from_numpy(np.concatenate([rows.labels for rows in training])).to(streams.device)
+        first_rows = torch.tensor([0, *self._sizes[:-1]]).cumsum(0).repeat_interleave(streams.networks_per_seed)
+        self._first_rows = first_rows.to(streams.device)[:, None]
+        self._batch = batch_rows(problem, settings)
+        self._steps = math.ceil(problem.epoch_size(without_temperature_rows=holds_back) / self._batch)
+        self._objective = Objective(settings, target, problem.evidence_size(without_temperature_rows=holds_back))
+        self.class_weights: Tensor | None = None  # `[networks, outputs]`.
+        if (kind := settings.class_weight) != "none":
+            by_head = [
+                target.class_weights(rows.labels, head, kind) for rows in training for head in range(target.heads)
+            ]
+            by_network = np.repeat(by_head, streams.networks_per_seed // target.heads, 0).astype(np.float32)
+            self.class_weights = torch.from_numpy(by_network).to(streams.device)
+
+    def run(self, optimizer: Adam, remaining: Tensor) -> Tensor:
+        """The mean cross-entropy of each network that is `remaining` in the stack."""
+        network, steps = self._network, self._steps
+        order = self._first_rows[remaining] + network.streams.shuffles(self._sizes, steps * self._batch)
+        order = order.view(-1, steps, self._batch).transpose(0, 1).contiguous()
+        labels = self._target.head_labels(self._labels.take(order), self._heads[remaining])
+        weights = None if self.class_weights is None else self.class_weights[remaining]
+        mean = torch.zeros(len(remaining), device=remaining.device)
+        for rows, targets in zip(order, labels, strict=True):
+            x = self._features.index_select(0, rows.flatten()).view(*rows.shape, -1).mT
+            loss, cross_entropy = self._objective(network, x, targets, weights)
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-            training_loss.add_(cross_entropy, alpha=1 / steps)
-        validation_losses.append(validation.cross_entropy())
-
-    def by_seed(losses: Tensor) -> np.ndarray:
-        return losses.view(settings.epochs, len(sizes), -1).mean(2).T.contiguous().cpu().numpy()
-
-    return by_seed(training_losses), by_seed(torch.stack(validation_losses))
-
-
-def _targets(labels: Tensor, problem: Problem, network: Network) -> Tensor:
-    """Labels `[..., networks, rows]` as each network sees them. A seed's networks go by head, then member."""
-    members = network.streams.networks_per_seed // problem.target.heads
-    heads = torch.arange(network.streams.networks, device=labels.device) // members % problem.target.heads
-    return problem.target.head_labels(labels, heads[:, None])
-
-
-class _Validation:
-    """Each seed's validation rows, padded to one length. Of an ensemble, the first member is scored."""
-
-    def __init__(self, problem: Problem, network: Network) -> None:
-        self._network, self._target = network, problem.target
-        self._members = network.streams.networks_per_seed // problem.target.heads
-        thinned = [problem.evaluation_set(seed, Role.VALIDATION).thinned(CURVE_ROWS) for seed in network.streams.seeds]
-
-        def padded(arrays: list[np.ndarray]) -> Tensor:
-            return pad_sequence([torch.from_numpy(a) for a in arrays], batch_first=True).to(network.streams.device)
-
-        def for_each_network(values: Tensor) -> Tensor:
-            return values.repeat_interleave(network.streams.networks_per_seed, 0)
-
-        self._x = padded([rows.inputs for rows in thinned]).mT
-        targets = _targets(for_each_network(padded([problem.labels[r.ids] for r in thinned])), problem, network)
-        shares = [np.full(len(rows), 1 / len(rows), np.float32) for rows in thinned]
-        self._targets, self._shares = targets[:: self._members], for_each_network(padded(shares))[:: self._members]
-
-    @torch.no_grad()
-    def cross_entropy(self) -> Tensor:
-        log_probabilities = self._network.without_noise(self._x, self._members).log_softmax(1)
-        return (self._target.loss(log_probabilities, self._targets) * self._shares).sum(1)
+            mean.add_(cross_entropy, alpha=1 / steps)
+        return mean

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -37,20 +39,41 @@ class UnstackedNetworks(nn.Module):
             streams.device
         )
         self.streams, self.outputs = streams, outputs
+        self._in_stack = list(self.members)
         self.passes = settings.passes if "passes" in method.settings else None
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = torch.stack([member(rows.T).T for member, rows in zip(self.members, x, strict=True)])
+        logits = torch.stack([member(rows.T).T for member, rows in zip(self._in_stack, x, strict=True)])
         if logits.shape[1:] != (self.outputs, x.shape[2]):
             raise ValueError(
                 f"The module must return logits of shape (rows, {self.outputs}), not {tuple(logits[0].T.shape)}."
             )
         return logits
 
-    def without_noise(self, x: Tensor, every: int) -> Tensor:
-        logits = torch.stack([member(x[0].T).T for member in self.eval().members[::every]])
+    def without_noise(self, x: Tensor, networks: slice | Tensor) -> Tensor:
+        self.eval()
+        chosen = self._in_stack[networks] if isinstance(networks, slice) else self._at(networks)
+        logits = torch.stack([member(x[0].T).T for member in chosen])
         self.train()
         return logits
+
+    def snapshot(self) -> list[Any]:
+        return [deepcopy(member.state_dict()) for member in self.members]
+
+    def save_into(self, snapshot: list[Any], places: Tensor, networks: Tensor) -> None:
+        for place, member in zip(places.tolist(), self._at(networks), strict=True):
+            snapshot[place] = deepcopy(member.state_dict())
+
+    def retain(self, networks: Tensor) -> None:
+        self._in_stack = self._at(networks)
+
+    def restore(self, snapshot: list[Any]) -> None:
+        self._in_stack = list(self.members)
+        for member, state in zip(self.members, snapshot, strict=True):
+            member.load_state_dict(state)
+
+    def _at(self, networks: Tensor) -> list[nn.Module]:
+        return [self._in_stack[position] for position in networks.tolist()]
 
     def penalty(self) -> float:
         return 0.0

@@ -1,4 +1,4 @@
-"""The built-in learners. Each module here has a dict `LEARNERS`, whose keys are values of `method`."""
+"""The built-in learners. A module here may have a dict `LEARNERS`, whose keys are values of `method`."""
 
 import pkgutil
 from collections.abc import Mapping
@@ -8,16 +8,15 @@ from typing import Any
 from uqtrain import plugins
 from uqtrain.errors import InputError, suggest
 from uqtrain.learner import Learner, LearnerSettings
-from uqtrain.learners.networks import Networks
+from uqtrain.learners import networks
+from uqtrain.learners.estimators import Estimators, defines_estimator
 from uqtrain.methods import get_method
 
 __all__ = ["LEARNERS", "get_learner", "settings_of"]
 
-LEARNERS: dict[str, Learner] = {
-    name: learner
-    for module in pkgutil.iter_modules(__path__)
-    for name, learner in import_module(f"{__name__}.{module.name}").LEARNERS.items()
-}
+LEARNERS: dict[str, Learner] = dict(networks.LEARNERS)  # First, since tables list settings in this order.
+for _module in pkgutil.iter_modules(__path__):
+    LEARNERS |= getattr(import_module(f"{__name__}.{_module.name}"), "LEARNERS", {})
 
 
 def get_learner(method: str) -> Learner:
@@ -28,8 +27,10 @@ def get_learner(method: str) -> Learner:
         raise InputError(f"There is no method {method!r}. {suggest(method, LEARNERS)}")
     if isinstance(found := plugins.resolve(method), Learner):
         return found
+    if defines_estimator(found):
+        return Estimators()
     get_method(method)  # Refuses what defines no network either.
-    return Networks()
+    return networks.Networks()
 
 
 def settings_of(params: Mapping[str, Any]) -> LearnerSettings:

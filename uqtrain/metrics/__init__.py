@@ -1,6 +1,7 @@
-"""Every metric, for all seeds and thresholds at once, on NumPy alone."""
+"""Every metric, for all seeds and thresholds at once, with its interval."""
 
-from uqtrain.metrics.definitions import METRICS, Metric, evaluate
+from uqtrain.metrics.definitions import METRICS, Metric
+from uqtrain.metrics.one_model import evaluate
 from uqtrain.metrics.predictions import Counts, EntropyUnit, Predictions, predictive_entropy
 
 __all__ = ["METRICS", "Counts", "EntropyUnit", "Metric", "Predictions", "evaluate", "predictive_entropy"]

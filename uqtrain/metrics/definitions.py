@@ -1,28 +1,28 @@
 """The metrics by name. An undefined value is NaN, never 0."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from uqtrain.errors import InputError
-from uqtrain.metrics.influence import Linear, linear_average, linear_mean, linear_ratio, row_cells
-from uqtrain.metrics.predictions import Counts, EntropyUnit, Predictions, ratio
+from uqtrain.metrics import curves
+from uqtrain.metrics.influence import Linear, at_bins, linear_average, linear_mean, linear_ratio, row_cells
+from uqtrain.metrics.predictions import Counts, Predictions, ratio
 
-__all__ = ["METRICS", "Metric", "evaluate"]
+__all__ = ["METRICS", "Metric"]
 
 _CONFIDENT_ERROR = -math.log(0.05)  # The log loss of a row whose label was given 5%.
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A function either of the uncertainty confusion matrix, and so of the threshold, or of predictions.
+    """A function of the uncertainty confusion matrix, of the rows that each threshold keeps, or of predictions alone.
 
     The fields after `bounds` serve its intervals, and all may be left out.
 
     Attributes:
+        is_of_class: Whether it judges a class against the rest, as sensitivity does.
         linearised: Its influence function. Without one, a jackknife stands in, which is slower and coarser.
         discrete: Whether it only counts rows, so that a rare event may be missing from a sample altogether.
         ceiling: `[seeds]`, the most that a group of rows is taken to score, if that is not the upper bound.
@@ -33,6 +33,8 @@ class Metric:
     title: str
     of_counts: Callable[[Counts], np.ndarray] | None = None
     of_predictions: Callable[[Predictions], np.ndarray] | None = None
+    of_kept_rows: Callable[[Predictions], np.ndarray] | None = None
+    is_of_class: bool = False
     sign: int = 1  # 1 if more is better, -1 if less is.
     bounds: tuple[float, float] = (0, 1)
     linearised: Callable[[Predictions], Linear] | None = None
@@ -44,8 +46,19 @@ class Metric:
         """`[seeds, thresholds]`."""
         if self.of_counts is not None:
             return self.of_counts(predictions.counts)
+        if self.of_kept_rows is not None:
+            return self.of_kept_rows(predictions)
         assert self.of_predictions is not None
-        return self.of_predictions(predictions)[:, None].repeat(len(predictions.thresholds), 1)
+        values = self.of_predictions(predictions)
+        return np.broadcast_to(values[:, None], (len(values), len(predictions.thresholds)))
+
+    @property
+    def needs_threshold(self) -> bool:
+        return self.of_predictions is None
+
+    def of_one_class(self, predictions: Predictions, label: int) -> np.ndarray:
+        """With that class as the positive one if the metric has such, and otherwise on its rows alone."""
+        return self(replace(predictions, focus=label) if self.is_of_class else predictions.of_rows_of(label))
 
 
 def _count(title: str, cell: str, sign: int = 1) -> Metric:
@@ -66,7 +79,7 @@ def _count(title: str, cell: str, sign: int = 1) -> Metric:
     )
 
 
-def _share(title: str, part: str, whole: str) -> Metric:
+def _share(title: str, part: str, whole: str, sign: int = 1) -> Metric:
     """Of cells of the uncertainty confusion matrix."""
 
     def totals(counts: Counts) -> list[np.ndarray]:
@@ -75,6 +88,7 @@ def _share(title: str, part: str, whole: str) -> Metric:
     return Metric(
         title,
         lambda c: ratio(*totals(c)),
+        sign=sign,
         linearised=lambda p: linear_ratio(p, *totals(row_cells(p))),
         discrete=True,
     )
@@ -122,19 +136,36 @@ def _class_share(
     """
 
     def linearised(p: Predictions) -> Linear:
-        return linear_average(linear_ratio(p, *terms(p.labels == c, p.predicted == c)) for c in _scored_classes(p))
+        return linear_average(linear_ratio(p, *terms(p.labels == c, p.predicted == c)) for c in p.scored_classes)
 
-    return Metric(title, of_predictions=lambda p: _over_classes(p, values(p)), linearised=linearised, discrete=True)
+    return Metric(
+        title,
+        of_predictions=lambda p: _over_classes(values(p)[:, p.scored_classes]),
+        is_of_class=True,
+        linearised=linearised,
+        discrete=True,
+    )
 
 
-def _scored_classes(p: Predictions) -> Iterable[int]:
-    return [p.positive] if p.classes == 2 else range(p.classes)
+def _kept_share(title: str, *, of_positives: bool) -> Metric:
+    """Sensitivity or specificity among the certain rows."""
+
+    def terms(p: Predictions, label: int) -> tuple[np.ndarray, np.ndarray]:
+        counted = (p.labels == label) == of_positives
+        return counted & ((p.predicted == label) == of_positives), counted
+
+    def values(p: Predictions) -> np.ndarray:
+        return _over_classes(np.stack([ratio(*map(p.certain, terms(p, c))) for c in p.scored_classes], 1))
+
+    def linearised(p: Predictions) -> Linear:
+        is_certain = p.thresholds_reached == 0
+        return linear_average(linear_ratio(p, *(is_certain & t for t in terms(p, c))) for c in p.scored_classes)
+
+    return Metric(title, of_kept_rows=values, is_of_class=True, linearised=linearised, discrete=True)
 
 
-def _over_classes(p: Predictions, values: np.ndarray) -> np.ndarray:
-    """The positive class's value, or beyond two classes the mean of those that are defined."""
-    if p.classes == 2:
-        return values[:, p.positive]
+def _over_classes(values: np.ndarray) -> np.ndarray:
+    """The mean, over the second axis, of the classes in which a metric is defined."""
     return ratio(np.nansum(values, 1), (~np.isnan(values)).sum(1))
 
 
@@ -147,13 +178,18 @@ def _recalls(p: Predictions) -> np.ndarray:
 
 
 def _linear_balanced_accuracy(p: Predictions) -> Linear:
-    leverage = ratio(np.ones(1), _at(p.confusion.sum(2), p.labels) * p.classes)
-    return Linear((~p.wrong - _at(_recalls(p), p.labels)) * leverage, leverage)
+    leverage = ratio(np.ones(1), at_bins(p.confusion.sum(2), p.labels) * p.classes)
+    return Linear((~p.wrong - at_bins(_recalls(p), p.labels)) * leverage, leverage)
 
 
 def _specificities(p: Predictions) -> np.ndarray:
     others = p.size[:, None] - p.confusion.sum(2)
     return ratio(others - (p.confusion.sum(1) - _hits(p)), others)
+
+
+def _negative_predictive_values(p: Predictions) -> np.ndarray:
+    called_others = p.size[:, None] - p.confusion.sum(1)
+    return ratio(called_others - (p.confusion.sum(2) - _hits(p)), called_others)
 
 
 def _mcc(p: Predictions) -> np.ndarray:
@@ -165,86 +201,37 @@ def _mcc(p: Predictions) -> np.ndarray:
 def _linear_mcc(p: Predictions) -> Linear:
     true, predicted, size = p.confusion.sum(2), p.confusion.sum(1), p.size[:, None]
     true_spread, predicted_spread = (size**2 - (totals**2).sum(1, keepdims=True) for totals in (true, predicted))
-    covariance = ~p.wrong * size + _hits(p).sum(1, keepdims=True) - _at(predicted, p.labels) - _at(true, p.predicted)
-    spreads = ratio(size - _at(true, p.labels), true_spread)
-    spreads += ratio(size - _at(predicted, p.predicted), predicted_spread)
+    covariance = (
+        ~p.wrong * size + _hits(p).sum(1, keepdims=True) - at_bins(predicted, p.labels) - at_bins(true, p.predicted)
+    )
+    spreads = ratio(size - at_bins(true, p.labels), true_spread)
+    spreads += ratio(size - at_bins(predicted, p.predicted), predicted_spread)
     influence = ratio(covariance, np.sqrt(true_spread * predicted_spread)) - _mcc(p)[:, None] * spreads
     return Linear(influence, _linear_balanced_accuracy(p).leverage)
 
 
-def _at(by_bin: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    return np.take_along_axis(by_bin, bins, 1)
+def _class_area(
+    title: str,
+    area: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    linear_area: Callable[[Predictions, np.ndarray, np.ndarray], Linear],
+) -> Metric:
+    """Under a curve of each class's probability as a detector of that class."""
 
+    def detectors(p: Predictions) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(p.probabilities[..., label], p.labels == label) for label in p.scored_classes]
 
-def _ranked(p: Predictions, scores: np.ndarray, flags: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's rank among the distinct scores, and the rows without and with the flag at each rank."""
-    order = scores.argsort(1)
-    ordered, ranks = _at(scores, order), np.empty_like(order)
-    np.put_along_axis(ranks, order, (np.diff(ordered, prepend=ordered[:, :1]) > 0).cumsum(1), 1)
-    return ranks, *p.tally_both(ranks, scores.shape[1], flags)
-
-
-def _area_under_roc(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:
-    beaten = negatives.cumsum(1) - negatives / 2
-    return ratio((positives * beaten).sum(1), positives.sum(1) * negatives.sum(1))
-
-
-def _linear_area_under_roc(p: Predictions, scores: np.ndarray, flags: np.ndarray) -> Linear:
-    """From DeLong's placements: the share of the other kind of row against which a row is ranked rightly."""
-    ranks, negatives, positives = _ranked(p, scores, flags)
-    negative_rows, positive_rows = negatives.sum(1, keepdims=True), positives.sum(1, keepdims=True)
-    beaten = ratio(negatives.cumsum(1) - negatives / 2, negative_rows)
-    beating = 1 - ratio(positives.cumsum(1) - positives / 2, positive_rows)
-    placements = np.where(flags, _at(beaten, ranks), _at(beating, ranks))
-    area = _area_under_roc(negatives, positives)[:, None]
-    leverage = np.where(np.isnan(area), np.nan, 1 / np.maximum(np.where(flags, positive_rows, negative_rows), 1))
-    return Linear((placements - area) * leverage, leverage)
-
-
-def _linear_auroc(p: Predictions) -> Linear:
-    return linear_average(_linear_area_under_roc(p, p.probabilities[..., c], p.labels == c) for c in _scored_classes(p))
-
-
-def _auroc(p: Predictions) -> np.ndarray:
-    def of_class(label: int) -> np.ndarray:
-        return _area_under_roc(*p.tally_by_rank(p.probabilities[..., label], p.labels == label))
-
-    if p.classes == 2:
-        return of_class(p.positive)
-    return _over_classes(p, np.stack([of_class(label) for label in range(p.classes)], 1))
-
-
-def _aurc(p: Predictions) -> np.ndarray:
-    correct, wrong = p.by_score
-    rows = correct + wrong
-    return ratio((rows * wrong.cumsum(1) / np.maximum(rows.cumsum(1), 1)).sum(1), p.size)
-
-
-def _linear_aurc(p: Predictions) -> Linear:
-    ranks, correct, wrong = _ranked(p, p.uncertainty, p.wrong)
-    covered = np.maximum((correct + wrong).cumsum(1), 1)
-    risk, step = wrong.cumsum(1) / covered, (correct + wrong) / covered
-    # A row adds its own point to the curve, and moves the risk at every later one.
-    later_steps, later_risks = (_at(values[:, ::-1].cumsum(1)[:, ::-1], ranks) for values in (step, step * risk))
-    return linear_mean(p, _at(risk, ranks) + p.wrong * later_steps - later_risks)
-
-
-def _augrc(p: Predictions) -> np.ndarray:
-    correct, wrong = p.by_score
-    return ratio(((correct + wrong) * (wrong.cumsum(1) - wrong / 2)).sum(1), p.size**2)
-
-
-def _linear_augrc(p: Predictions) -> Linear:
-    ranks, correct, wrong = _ranked(p, p.uncertainty, p.wrong)
-    rows, size = correct + wrong, p.size[:, None]
-    earlier_errors, later_rows = wrong.cumsum(1) - wrong / 2, size - rows.cumsum(1) + rows / 2
-    return linear_mean(p, (_at(earlier_errors, ranks) + p.wrong * _at(later_rows, ranks)) / size)
+    return Metric(
+        title,
+        of_predictions=lambda p: _over_classes(np.stack([area(*p.tally_by_rank(*each)) for each in detectors(p)], 1)),
+        is_of_class=True,
+        linearised=lambda p: linear_average(linear_area(p, *each) for each in detectors(p)),
+    )
 
 
 def _calibration_residuals(p: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    confidence = _at_class(p, p.predicted)
+    confidence, is_right = p.top_class
     bins = np.minimum((confidence * p.calibration_bins).astype(np.int64), p.calibration_bins - 1)
-    return bins, confidence - ~p.wrong, confidence * (1 - confidence)
+    return bins, confidence - is_right, confidence * (1 - confidence)
 
 
 def _ece(p: Predictions) -> np.ndarray:
@@ -254,7 +241,7 @@ def _ece(p: Predictions) -> np.ndarray:
 
 def _linear_ece(p: Predictions) -> Linear:
     bins, residuals, _ = _calibration_residuals(p)
-    return linear_mean(p, residuals * _at(np.copysign(1, p.tally(bins, p.calibration_bins, residuals)), bins))
+    return linear_mean(p, residuals * at_bins(np.copysign(1, p.tally(bins, p.calibration_bins, residuals)), bins))
 
 
 def _at_class(p: Predictions, classes: np.ndarray) -> np.ndarray:
@@ -293,8 +280,8 @@ METRICS = {
     "coverage": _share("Coverage", "tc fc", "tc tu fc fu"),
     "uauroc": Metric(
         "UAUROC",
-        of_predictions=lambda p: _area_under_roc(*p.by_score),
-        linearised=lambda p: _linear_area_under_roc(p, p.uncertainty, p.wrong),
+        of_predictions=lambda p: curves.area_under_roc(*p.by_score),
+        linearised=lambda p: curves.linear_area_under_roc(p, p.uncertainty, p.wrong),
     ),
     "accuracy": Metric(
         "Accuracy",
@@ -319,62 +306,27 @@ METRICS = {
         lambda true, called: (2.0 * (true & called), 1.0 * true + called),
     ),
     "mcc": Metric("MCC", of_predictions=_mcc, bounds=(-1, 1), linearised=_linear_mcc, discrete=True),
-    "auroc": Metric("AUROC", of_predictions=_auroc, linearised=_linear_auroc),
+    "auroc": _class_area("AUROC", curves.area_under_roc, curves.linear_area_under_roc),
     "ece": Metric("ECE", of_predictions=_ece, sign=-1, linearised=_linear_ece, residuals=_calibration_residuals),
     "brier": _mean(
         "Brier", _squared_errors, bounds=(0, 2), ceiling=lambda p: np.full(len(p.weights), 1 if p.classes == 2 else 2)
     ),
     "nll": _mean("NLL", _log_losses, ceiling=lambda p: np.maximum(_highest(p, _log_losses(p)), _CONFIDENT_ERROR)),
-    "aurc": Metric("AURC", of_predictions=_aurc, sign=-1, linearised=_linear_aurc),
+    "aurc": Metric("AURC", of_predictions=curves.aurc, sign=-1, linearised=curves.linear_aurc),
     "augrc": Metric(
         "AUGRC",
-        of_predictions=_augrc,
+        of_predictions=curves.augrc,
         sign=-1,
-        linearised=_linear_augrc,
+        linearised=curves.linear_augrc,
         ceiling=lambda p: np.full(len(p.weights), 0.5),
     ),
     "entropy_correct": _mean("Entropy of correct", lambda p: p.entropy, among=lambda p: ~p.wrong),
     "entropy_incorrect": _mean("Entropy of incorrect", lambda p: p.entropy, among=lambda p: p.wrong, sign=1),
     "aleatoric": _mean("Aleatoric entropy", _aleatoric),
     "epistemic": _mean("Epistemic entropy", lambda p: p.entropy - _aleatoric(p)),
+    "missed": _share("Missed", "fc", "tc tu fc fu", sign=-1),
+    "npv": _class_share("NPV", _negative_predictive_values, lambda true, called: (~true & ~called, ~called)),
+    "auprc": _class_area("AUPRC", curves.average_precision, curves.linear_average_precision),
+    "kept_sensitivity": _kept_share("Kept sensitivity", of_positives=True),
+    "kept_specificity": _kept_share("Kept specificity", of_positives=False),
 }
-
-
-def evaluate(
-    probabilities: ArrayLike,
-    labels: ArrayLike,
-    threshold: float,
-    *,
-    positive: int = 1,
-    entropy: EntropyUnit = "normalised",
-    calibration_bins: int = 15,
-) -> dict[str, float]:
-    """Every metric for one model's probabilities `[rows, classes]` and labels `[rows]` in `range(classes)`.
-
-    >>> scores = evaluate([[0.99, 0.01], [0.6, 0.4], [0.02, 0.98]], [0, 1, 1], threshold=0.5)
-    >>> scores["uacc"], scores["usen"], round(scores["accuracy"], 2)
-    (1.0, 1.0, 0.67)
-    """
-    matrix, targets = np.asarray(probabilities, dtype=np.float64), np.asarray(labels)
-    if matrix.ndim != 2 or matrix.shape[1] < 2 or targets.shape != matrix.shape[:1]:
-        raise InputError(
-            f"Expected probabilities (rows, classes) and labels (rows,), not {matrix.shape} and {targets.shape}."
-        )
-    if not (matrix >= 0).all() or not np.allclose(matrix.sum(1), 1, atol=1e-3):
-        raise InputError("Each row of probabilities must be non-negative and sum to 1. Are these logits?")
-    if not np.isin(targets, np.arange(matrix.shape[1])).all():
-        raise InputError(f"Labels must be column numbers, from 0 to {matrix.shape[1] - 1}.")
-    most = 1 if entropy == "normalised" else math.log(matrix.shape[1])
-    if not 0 <= threshold <= most:
-        raise InputError(f"The threshold must lie between 0 and {most:.3g}, as entropy does, not {threshold}.")
-    predictions = Predictions(
-        probabilities=matrix[None],
-        labels=targets.astype(np.int64)[None],
-        weights=np.ones((1, len(targets))),
-        thresholds=np.array([threshold]),
-        positive=positive,
-        unit=entropy,
-        calibration_bins=calibration_bins,
-    )
-    needs_passes = {"aleatoric", "epistemic"}
-    return {name: float(m(predictions)[0, 0]) for name, m in METRICS.items() if name not in needs_passes}

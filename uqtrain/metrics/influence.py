@@ -8,7 +8,7 @@ import numpy as np
 
 from uqtrain.metrics.predictions import Counts, Predictions, ratio
 
-__all__ = ["Linear", "linear_average", "linear_mean", "linear_ratio", "map_rows", "row_cells", "row_total"]
+__all__ = ["Linear", "at_bins", "linear_average", "linear_mean", "linear_ratio", "map_rows", "row_cells", "row_total"]
 
 
 class Linear(NamedTuple):
@@ -21,6 +21,11 @@ class Linear(NamedTuple):
 
     influence: np.ndarray
     leverage: np.ndarray
+
+
+def at_bins(by_bin: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """For each row, the value of its bin."""
+    return np.take_along_axis(by_bin, bins, 1)
 
 
 def map_rows(p: Predictions, change: Callable[[np.ndarray], np.ndarray]) -> Predictions:
@@ -36,8 +41,9 @@ def map_rows(p: Predictions, change: Callable[[np.ndarray], np.ndarray]) -> Pred
 
 def row_cells(p: Predictions) -> Counts:
     """Whether each row is in each cell at a single threshold, as 0 or 1 in `[seeds, rows]`."""
-    each_alone = map_rows(p, lambda array: array.reshape(-1, 1, *array.shape[2:]))
-    return Counts(*(np.sign(cell).reshape(p.labels.shape) for cell in each_alone.counts))
+    flagged, wrong = p.thresholds_reached > 0, p.wrong
+    cells = Counts(tc=~wrong & ~flagged, tu=wrong & flagged, fc=wrong & ~flagged, fu=~wrong & flagged)
+    return Counts(*(cell * np.sign(p.weights) for cell in cells))
 
 
 def row_total(p: Predictions, values: np.ndarray) -> np.ndarray:

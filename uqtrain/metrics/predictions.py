@@ -1,13 +1,13 @@
 """Predictions of many seeds, and the weighted tallies from which every metric is made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from uqtrain.outputs import Outputs
-from uqtrain.rules import flagging_thresholds, predicted_class
+from uqtrain.rules import Cut, flagging_thresholds, predicted_class, uncertainty
 from uqtrain.scores import ENTROPIES, EntropyUnit, Score, predictive_entropy
 from uqtrain.targets import Target
 
@@ -42,6 +42,8 @@ class Predictions:
         weights: `[seeds, rows]`, how often each row counts; 0 pads a seed with fewer rows.
         thresholds: Ascending.
         score: What the thresholds apply to. By default, the entropy in its `unit`.
+        cut: The operating point, if it is not the most probable class that is predicted.
+        focus: The class whose sensitivity and the like are meant, in place of `positive` or of the mean of all.
         positive: With two classes, the one whose sensitivity is meant.
         aleatoric: `[seeds, rows]`, the mean entropy of the passes in nats, if known.
     """
@@ -53,12 +55,21 @@ class Predictions:
     positive: int = 1
     unit: EntropyUnit = "normalised"
     score: Score | None = None
+    cut: Cut | None = None
+    focus: int | None = None
     aleatoric: np.ndarray | None = None
     calibration_bins: int = 15
 
     @property
     def classes(self) -> int:
         return self.probabilities.shape[2]
+
+    @property
+    def scored_classes(self) -> list[int]:
+        """Those that a class metric, such as sensitivity, averages over."""
+        if self.focus is not None:
+            return [self.focus]
+        return [self.positive] if self.classes == 2 else list(range(self.classes))
 
     @cached_property
     def outputs(self) -> Outputs:
@@ -67,7 +78,7 @@ class Predictions:
 
     @cached_property
     def predicted(self) -> np.ndarray:
-        return predicted_class(self.outputs)
+        return predicted_class(self.outputs, self.cut)
 
     @cached_property
     def wrong(self) -> np.ndarray:
@@ -80,7 +91,19 @@ class Predictions:
     @cached_property
     def uncertainty(self) -> np.ndarray:
         """Each row's score."""
-        return self.entropy if self.score is None or self.score is ENTROPIES[self.unit] else self.score(self.outputs)
+        score = self.score or ENTROPIES[self.unit]
+        if score is ENTROPIES[self.unit] and self.cut is None:
+            return self.entropy
+        return uncertainty(self.outputs, score, self.cut)
+
+    @cached_property
+    def thresholds_reached(self) -> np.ndarray:
+        return flagging_thresholds(self.uncertainty, self.thresholds)
+
+    @cached_property
+    def top_class(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its probability, and whether it is right. Calibration is judged by these, whatever the cut."""
+        return self.probabilities.max(2), ~Target.is_wrong(predicted_class(self.outputs), self.labels)
 
     @cached_property
     def size(self) -> np.ndarray:
@@ -89,7 +112,7 @@ class Predictions:
     @cached_property
     def counts(self) -> Counts:
         """Each `[seeds, thresholds]`."""
-        reached = flagging_thresholds(self.uncertainty, self.thresholds)
+        reached = self.thresholds_reached
         correct, wrong = (t.cumsum(1) for t in self.tally_both(reached, len(self.thresholds) + 1, self.wrong))
         tc, fc = correct[:, :-1], wrong[:, :-1]
         return Counts(tc=tc, tu=wrong[:, -1:] - fc, fc=fc, fu=correct[:, -1:] - tc)
@@ -105,8 +128,15 @@ class Predictions:
         """The correct and the wrong rows at each distinct score, ascending."""
         return self.tally_by_rank(self.uncertainty, self.wrong)
 
+    def of_rows_of(self, label: int) -> "Predictions":
+        return replace(self, weights=self.weights * (self.labels == label))
+
     def mean(self, values: np.ndarray) -> np.ndarray:
         return ratio(np.einsum("...r,...r->...", self.weights, values), self.size)
+
+    def certain(self, among: np.ndarray) -> np.ndarray:
+        """`[seeds, thresholds]`: how many of the rows in a mask each threshold leaves unflagged."""
+        return self.tally(self.thresholds_reached, len(self.thresholds) + 1, among).cumsum(1)[:, :-1]
 
     def tally(self, bins: np.ndarray, size: int, values: np.ndarray | None = None) -> np.ndarray:
         """`[seeds, size]`: the weights, times any `values`, summed in each row's bin."""

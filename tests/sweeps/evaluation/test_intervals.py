@@ -8,12 +8,11 @@ import pytest
 from scipy import stats
 
 from benchmarks.populations import Study
-from sweeps.evaluation import variance
 from sweeps.evaluation.comparisons import paired_differences
-from sweeps.evaluation.intervals import interval_estimates, metric_values
-from sweeps.evaluation.variance import Design
-from uqtrain.metrics import METRICS, Predictions
+from uqtrain.metrics import METRICS, Predictions, variance
 from uqtrain.metrics.influence import map_rows
+from uqtrain.metrics.intervals import interval_estimates, metric_values
+from uqtrain.metrics.variance import Design
 
 
 def predicted(right, labels=None, confidence=0.99):

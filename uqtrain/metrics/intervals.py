@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from sweeps.evaluation.statistics import Estimate, defined_mean, defined_std
-from sweeps.evaluation.variance import Design, Variance, variances
-from uqtrain.metrics import METRICS, Metric, Predictions
+from uqtrain.metrics.definitions import METRICS, Metric
+from uqtrain.metrics.predictions import Predictions
+from uqtrain.metrics.statistics import Estimate, defined_mean, defined_std
+from uqtrain.metrics.variance import Design, Variance, variances
 
 __all__ = ["estimate_between", "interval_estimates", "metric_values"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from sweeps.evaluation.statistics import corrected_resampled_t
+from uqtrain.metrics.statistics import corrected_resampled_t
 
 
 def test_equally_good_learners_on_redrawn_splits_are_seldom_called_different():

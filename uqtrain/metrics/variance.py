@@ -7,8 +7,9 @@ from operator import itemgetter
 import numpy as np
 from scipy.special import ndtr
 
-from uqtrain.metrics import METRICS, Metric, Predictions
+from uqtrain.metrics.definitions import METRICS, Metric
 from uqtrain.metrics.influence import Linear, map_rows, row_cells
+from uqtrain.metrics.predictions import Predictions
 
 __all__ = ["Design", "Variance", "variances"]
 
@@ -199,7 +200,7 @@ def _linearised(metric: Metric, p: Predictions, groups: np.ndarray) -> Linear:
 
 
 def _decide_differently(metric: Metric, first: Predictions, second: Predictions) -> np.ndarray:
-    if metric.of_counts is None:
+    if not metric.needs_threshold:
         return first.predicted != second.predicted
     return np.argmax(row_cells(first), 0) != np.argmax(row_cells(second), 0)
 

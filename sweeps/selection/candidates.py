@@ -1,0 +1,151 @@
+"""A configuration with the score, cut and threshold that serve the criteria best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from sweeps.definition.requirement import Requirement
+from sweeps.evaluation.results import Evaluation, Setup
+from sweeps.selection.criteria import Criteria
+from sweeps.selection.thresholds import operating_cut, with_fine_thresholds
+from uqtrain.metrics import METRICS, Counts
+from uqtrain.metrics.statistics import defined_mean, standard_error
+from uqtrain.scores import SCORES, get_score
+
+__all__ = ["Candidate", "assess", "by_each_score", "merits", "missed_by_seed", "shortfalls", "unmet"]
+
+_NEED_ERRORS = {"usen", "upre", "uf1", "riu", "uauroc"}
+_ROUNDING = 1e-12
+_FLOAT32_NOISE = 1e-5
+
+
+@dataclass(frozen=True)
+class Candidate(Setup):
+    """A configuration at its own threshold, on validation.
+
+    Attributes:
+        merits: Each objective's mean, signed so that more is better; minus infinity if undefined.
+        shortfall: The summed distance from the requirements; 0 if all are met.
+        broken: The rules that make up the shortfall.
+    """
+
+    merits: tuple[float, ...]
+    shortfall: float
+    accuracy: float
+    uacc: float
+    broken: tuple[str, ...]
+
+
+def assess(evaluation: Evaluation, criteria: Criteria) -> Candidate:
+    """By the best of the scores. Of equals, the one that is listed first."""
+    return min(
+        by_each_score(evaluation, criteria),
+        key=lambda c: np.round([c.shortfall, *-np.array([*c.merits, c.uacc])], 12).tolist(),
+    )
+
+
+@lru_cache(20_000)  # Every wave asks about every configuration again.
+def by_each_score(evaluation: Evaluation, criteria: Criteria) -> tuple[Candidate, ...]:
+    """A configuration whose members never disagree is not judged by their disagreement, but by entropy at least."""
+    scores = [get_score(name, evaluation.sweep.spec.entropy) for name in criteria.scores]
+    scores = [score for score in scores if not score.needs_members or _has_members(evaluation)] or [evaluation.score]
+    cut = operating_cut(evaluation, criteria.operating_point) if criteria.operating_point else None
+    candidates = []
+    for score in scores:
+        judged = evaluation if (score, cut) == (evaluation.score, None) else replace(evaluation, score=score, cut=cut)
+        if criteria.thresholds is None:
+            judged = with_fine_thresholds(judged)
+        elif criteria.thresholds != tuple(judged.thresholds):
+            judged = replace(judged, thresholds=np.array(criteria.thresholds))
+        candidates.append(_at_best_threshold(judged, criteria))
+    return tuple(candidates)
+
+
+def merits(evaluation: Evaluation, metrics: Sequence[str]) -> np.ndarray:
+    """`[metrics, thresholds]`: validation means, signed so that more is better."""
+    means = [METRICS[name].sign * defined_mean(evaluation.values(name)) for name in metrics]
+    return np.nan_to_num(means, nan=-np.inf)
+
+
+def shortfalls(evaluation: Evaluation, criteria: Criteria, *, leeway: float = 0) -> np.ndarray:
+    """`[thresholds]`: how far the rules are missed, given the benefit of `leeway` standard errors."""
+    return sum(_shortfall_by_rule(evaluation, criteria, leeway).values(), np.zeros(len(evaluation.thresholds)))
+
+
+def unmet(candidate: Candidate, criteria: Criteria, threshold: float) -> list[str]:
+    """The rules that it breaks at this threshold, which need not be its own or one of the sweep's."""
+    if threshold == candidate.threshold:
+        return list(candidate.broken)
+    there = _shortfall_by_rule(candidate.evaluation.at(threshold).evaluation, criteria)
+    return [rule for rule, short in there.items() if short[0]] + [
+        rule for rule in candidate.broken if rule not in there
+    ]
+
+
+def missed_by_seed(setup: Setup, criteria: Criteria, seed: int) -> dict[str, float]:
+    """The rules that all seeds meet together and this one misses on its own validation rows, with its values."""
+    classes, together, missed = setup.evaluation.sweep.classes, _shortfall_by_rule(setup.evaluation, criteria), {}
+    for rule, requirement in _rules(criteria).items():
+        value = setup.values(requirement.metric, label=requirement.label(classes))[seed]
+        if not together[rule][setup.position] and _distance(requirement, value) > 0:
+            missed[rule] = float(1 - value if rule == _budget(criteria) else value)
+    return missed
+
+
+def _at_best_threshold(evaluation: Evaluation, criteria: Criteria) -> Candidate:
+    """The best that meets the requirements, or else the nearest. UAcc settles ties."""
+    short, values = shortfalls(evaluation, criteria), merits(evaluation, [*criteria.objectives, "uacc"])
+    position = int(np.lexsort([*-values[::-1].round(12), short])[0])
+    return Candidate(
+        evaluation,
+        position,
+        merits=tuple(values[:-1, position].tolist()),
+        shortfall=float(short[position]),
+        accuracy=float(evaluation.values("accuracy")[:, 0].mean()),
+        uacc=float(values[-1, position]),
+        broken=tuple(rule for rule, each in _shortfall_by_rule(evaluation, criteria).items() if each[position]),
+    )
+
+
+def _budget(criteria: Criteria) -> str | None:
+    return None if criteria.refer is None else f"referred<={criteria.refer:g}"
+
+
+def _rules(criteria: Criteria) -> dict[str, Requirement]:
+    rules = {str(each): each for each in [*criteria.requirements, criteria.operating_point] if each}
+    if criteria.refer is not None:
+        rules[str(_budget(criteria))] = Requirement("coverage", ">=", 1 - criteria.refer)
+    return rules
+
+
+def _shortfall_by_rule(evaluation: Evaluation, criteria: Criteria, leeway: float = 0) -> dict[str, np.ndarray]:
+    """Ratios of counts are pooled over seeds, since one seed may have two errors or none."""
+    by_rule = {}
+    for rule, requirement in _rules(criteria).items():
+        label = requirement.label(evaluation.sweep.classes)
+        pooled = Counts(*(count.mean(0) for count in evaluation.counts(label=label)))
+        by_seed, of_counts = evaluation.values(requirement.metric, label=label), METRICS[requirement.metric].of_counts
+        missed = _distance(requirement, defined_mean(by_seed) if of_counts is None else of_counts(pooled))
+        # A fine threshold lies at the very edge of a rule, where the mean that is shown would often just miss it.
+        if criteria.thresholds is None or label is not None or rule == _budget(criteria):
+            missed = np.maximum(missed, _distance(requirement, defined_mean(by_seed)))
+        if leeway:
+            missed -= leeway * np.nan_to_num(standard_error(by_seed))
+        has_nothing_to_catch = requirement.metric in _NEED_ERRORS and not (pooled.tu + pooled.fc).any()
+        by_rule[rule] = np.zeros_like(missed) if has_nothing_to_catch else np.nan_to_num(np.maximum(missed, 0), nan=1)
+    return by_rule
+
+
+def _distance(requirement: Requirement, value: np.ndarray) -> np.ndarray:
+    """Above 0 if it is missed."""
+    missed = requirement.bound - value if requirement.operator[0] == ">" else value - requirement.bound
+    return missed + (-_ROUNDING if requirement.operator.endswith("=") else _ROUNDING)
+
+
+def _has_members(evaluation: Evaluation) -> bool:
+    predictions = evaluation.predictions("validation")
+    if predictions.aleatoric is None:
+        return False
+    return bool((SCORES["mutual_information"](predictions.outputs) * predictions.weights).max() > _FLOAT32_NOISE)

@@ -1,0 +1,74 @@
+"""Conformal prediction sets for a sweep's models, and how they do on test rows."""
+
+from typing import Any
+
+import numpy as np
+
+from sweeps.evaluation.results import Evaluation
+from sweeps.selection.criteria import Criteria
+from sweeps.store.state import SweepState
+from uqtrain.conformal import PredictionSets, cases_needed
+from uqtrain.data.splits import Role
+from uqtrain.fitting import Outcome
+from uqtrain.metrics.statistics import defined_mean, defined_std
+
+__all__ = ["calibrate", "figures_on_test", "too_few_cases"]
+
+_USUAL_COVERAGE = 0.9
+
+
+def calibrate(sweep: SweepState, outcome: Outcome, coverage: float, *, by_class: bool) -> PredictionSets:
+    own = outcome.roles == Role.CALIBRATION
+    labels, groups = sweep.labels[outcome.rows[own]], sweep.groups[outcome.rows[own]]
+    return PredictionSets.calibrate(outcome.outputs[own].probabilities, labels, groups, coverage, by_class=by_class)
+
+
+def too_few_cases(sweep: SweepState, outcome: Outcome, coverage: float, *, by_class: bool) -> str | None:
+    """A sentence, if some class must be in every set for want of calibration cases."""
+    rows, needed = outcome.rows[outcome.roles == Role.CALIBRATION], cases_needed(coverage)
+    parts = (
+        {name: rows[sweep.labels[rows] == label] for label, name in enumerate(sweep.classes)}
+        if by_class
+        else {"any class": rows}
+    )
+    few = [f"{name} ({cases})" for name, own in parts.items() if (cases := len(np.unique(sweep.groups[own]))) < needed]
+    if not few:
+        return None
+    return (
+        f"Sets of coverage {coverage:g} can never rule out {', '.join(few)}: that takes {needed} calibration cases. "
+        "Raise split.calibration, or lower the coverage."
+    )
+
+
+def figures_on_test(evaluation: Evaluation, criteria: Criteria) -> list[dict[str, Any]]:
+    """Of the kind of set that is asked for, and then of the other. Nothing, if the sweep has no calibration rows."""
+    coverage, by_class = criteria.changes.sets or _USUAL_COVERAGE, bool(criteria.changes.sets_by_class)
+    kinds = (by_class, not by_class) if evaluation.sweep.spec.split.calibration else ()
+    return [_figures(evaluation, coverage, by_class=kind) for kind in kinds]
+
+
+def _figures(evaluation: Evaluation, coverage: float, *, by_class: bool) -> dict[str, Any]:
+    """Each seed calibrates its own sets. Every patient weighs the same, as in the guarantee."""
+    sweep, by_seed = evaluation.sweep, []
+    for outcome in evaluation.outcomes():
+        own = outcome.roles == Role.TEST
+        labels, groups = sweep.labels[outcome.rows[own]], sweep.groups[outcome.rows[own]]
+        in_set = calibrate(sweep, outcome, coverage, by_class=by_class)(outcome.outputs[own].probabilities)
+        covered, sizes = in_set[np.arange(len(labels)), labels], in_set.sum(1)
+        overall = [_by_patient(values, groups) for values in (covered, sizes, sizes == 1, sizes == 0)]
+        by_seed.append(
+            overall + [_by_patient(covered[labels == c], groups[labels == c]) for c in range(len(sweep.classes))]
+        )
+    means, deviations = defined_mean(np.array(by_seed)), defined_std(np.array(by_seed))
+    found = [{"mean": float(mean), "std": float(std)} for mean, std in zip(means, deviations, strict=True)]
+    return {
+        "target": coverage,
+        "by_class": by_class,
+        **dict(zip(("coverage", "size", "single", "empty"), found[:4], strict=True)),
+        "class_coverage": dict(zip(sweep.classes, found[4:], strict=True)),
+    }
+
+
+def _by_patient(values: np.ndarray, groups: np.ndarray) -> float:
+    _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return float(np.average(values, weights=1 / sizes[group_of_row]))

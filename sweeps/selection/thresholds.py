@@ -1,0 +1,71 @@
+"""The cut and the thresholds that a configuration's own validation rows suggest."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sweeps.definition.requirement import Requirement
+from sweeps.definition.spec import DEFAULT_THRESHOLDS
+from sweeps.evaluation.results import Evaluation
+from uqtrain.rules import Cut
+
+__all__ = ["operating_cut", "with_fine_thresholds"]
+
+# Shares of rows to leave unflagged. Clinics seldom refer more than a third, so the steps are finest there.
+_COVERAGES = np.concatenate([np.arange(0, 700, 5), np.arange(700, 1000)]) / 1000
+_NEAREST_TO_AN_END = 1e-12
+_MOST_DECIMALS = 40
+
+
+def operating_cut(evaluation: Evaluation, point: Requirement) -> Cut:
+    """The cut that just reaches the sensitivity or specificity, both pooled and as a mean over seeds."""
+    sweep, predictions = evaluation.sweep, evaluation.predictions("validation")
+    positive = sweep.manifest.positive
+    meant = positive if (label := point.label(sweep.classes)) is None else label
+    found = meant if point.metric == "sensitivity" else 1 - meant  # The class of which so many must be found.
+    is_of_class = (predictions.labels == found) & (predictions.weights > 0)
+    own = predictions.probabilities[..., found]
+    order = np.argsort(-own[is_of_class])
+    last = 0
+    for weights in (is_of_class, is_of_class / is_of_class.sum(1, keepdims=True)):
+        reached = weights[is_of_class][order].cumsum()
+        last = max(last, int(np.searchsorted(reached / reached[-1], point.bound - 1e-12)))
+    lowest_found = own[is_of_class][order[last]]
+    next_below = own[(own < lowest_found) & (predictions.weights > 0)].max(initial=0)
+    gap = lowest_found - next_below  # The cut keeps clear of both, so that rounding cannot move a row across it.
+    ends = np.array([[next_below + gap / 4], [lowest_found - gap / 4]])
+    cut = _shortest_decimals(*(ends if found == positive else 1 - ends[::-1]))[0]
+    return Cut(float(np.clip(cut, _NEAREST_TO_AN_END, 1 - _NEAREST_TO_AN_END)), positive)
+
+
+def with_fine_thresholds(evaluation: Evaluation) -> Evaluation:
+    """Thresholds that refer every share of its validation rows in small steps, and a few round ones for tables."""
+    predictions, score = evaluation.predictions("validation"), evaluation.score
+    values = np.unique(pooled := predictions.uncertainty[predictions.weights > 0])
+    greatest = score.greatest(predictions.classes) if score.greatest else np.inf
+
+    def above(coverages: np.ndarray) -> np.ndarray:
+        """For each, a short number that leaves so many rows unflagged, or up to half a step more."""
+        kept, most = np.quantile(pooled, [coverages, np.minimum(coverages + 0.0005, 1)], method="inverted_cdf")
+        higher = np.append(values, min(greatest, values[-1] + 1))[np.searchsorted(values, most, "right")]
+        return _shortest_decimals(kept + (higher - kept) / 16, higher - (higher - kept) / 16)
+
+    if score.fills_its_range:
+        tabulated = np.round(np.array(DEFAULT_THRESHOLDS) * greatest, 3)
+    else:
+        tabulated = np.unique(above(np.array(DEFAULT_THRESHOLDS)))
+    fine = np.unique(np.concatenate([tabulated, above(np.append(_COVERAGES, 1))]))
+    return replace(evaluation, thresholds=fine, tabulated=tabulated)
+
+
+def _shortest_decimals(lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    """
+    >>> _shortest_decimals(np.array([0.1234, 0.9991]), np.array([0.21, 0.99926])).tolist()
+    [0.2, 0.9992]
+    """
+    shortest = middles = lows / 2 + highs / 2
+    for decimals in range(_MOST_DECIMALS, -1, -1):
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounded = middles.round(decimals)
+        shortest = np.where((lows <= rounded) & (rounded <= highs), rounded, shortest)
+    return shortest

@@ -1,0 +1,130 @@
+"""What should give a reader pause about a choice, in sentences. Each function returns one, or None."""
+
+from typing import Any
+
+import numpy as np
+
+from sweeps.selection.candidates import Candidate, missed_by_seed
+from sweeps.selection.choice import Choice
+from sweeps.selection.criteria import Criteria
+from sweeps.selection.sets import too_few_cases
+from uqtrain.errors import a_few
+from uqtrain.metrics import METRICS
+from uqtrain.metrics.predictions import ratio
+
+__all__ = ["warnings_of"]
+
+RARELY_PREDICTED = 0.2  # Of the class's share of the rows.
+RARELY_FLAGGED = 1 / 3
+FEW_ERRORS = 10
+_FEWEST_WRONG_CASES = 3  # To say anything of a class's errors.
+
+
+def warnings_of(winner: Candidate, choice: Choice, found: dict[str, Any], seed: int) -> list[str]:
+    """`found` is what `rivals.compared` gives, and `seed` the one whose model is meant."""
+    criteria, outcome = choice.criteria, winner.evaluation.outcome(seed)
+    coverage, by_class = criteria.changes.sets, bool(criteria.changes.sets_by_class)
+    sentences = [
+        _no_better_than_majority(found["majority"], criteria),
+        _no_better_than_baselines(found["baselines"], criteria.objectives[0]),
+        _networks_lose(choice),
+        _classes_not_predicted(winner),
+        _errors_not_flagged(winner),
+        _few_test_errors(winner),
+        _seed_falls_short(winner, criteria, seed),
+        too_few_cases(winner.evaluation.sweep, outcome, coverage, by_class=by_class) if coverage else None,
+    ]
+    return [sentence for sentence in sentences if sentence]
+
+
+def _seed_falls_short(winner: Candidate, criteria: Criteria, seed: int) -> str | None:
+    if not (missed := missed_by_seed(winner, criteria, seed)):
+        return None
+    rules = " and ".join(f"{rule} ({value:.3g})" for rule, value in missed.items())
+    return f"Seed {seed}, the exported model, misses {rules} on its own validation rows. All seeds together meet it."
+
+
+def _no_better_than_majority(majority: dict[str, Any], criteria: Criteria) -> str | None:
+    metric = "balanced_accuracy" if criteria.operating_point else "accuracy"  # A cut gives up accuracy on purpose.
+    if majority["difference"][metric]["low"] > 0:
+        return None
+    theirs = majority["test"][metric]["mean"]
+    ours = theirs + majority["difference"][metric]["mean"]
+    return (
+        f"The winner is {_standing(ours - theirs)} always naming the majority class, {majority['class']}: test "
+        f"{METRICS[metric].title.lower()} {ours:.3f} against {theirs:.3f}."
+    )
+
+
+def _no_better_than_baselines(baselines: list[dict[str, Any]], objective: str) -> str | None:
+    sign, unbeaten = METRICS[objective].sign, {}
+    for baseline in baselines:
+        lead = baseline["difference"][objective]
+        if not baseline["is_winner"] and not min(sign * lead["low"], sign * lead["high"]) > 0:
+            unbeaten[baseline["method"]] = sign * lead["mean"]
+    if not unbeaten:
+        return None
+    standing = _standing(max(unbeaten.values()))
+    return f"The winner is {standing} {' or '.join(unbeaten)} in test {METRICS[objective].title}."
+
+
+def _standing(lead: float) -> str:
+    return "not shown to be better than" if lead > 0 else "no better than"
+
+
+def _networks_lose(choice: Choice) -> str | None:
+    networks = [c for c in [*choice.ranking, *choice.behind] if "epochs" in c.config.params and not c.config.baseline]
+    ahead = (
+        choice.ranking[: choice.ranking.index(networks[0])]
+        if networks and networks[0] in choice.ranking
+        else choice.ranking
+    )
+    if not networks or not (better := [c for c in ahead if c.config.baseline]):
+        return None
+    metric = METRICS[choice.criteria.objectives[0]]
+    ours, theirs = (metric.sign * each.merits[0] for each in (networks[0], better[0]))
+    names = " or ".join(each.config.label for each in better)
+    if networks[0].broken:
+        return f"No network beats {names}: the best falls short of {' and '.join(networks[0].broken)}."
+    return f"No network beats {names}: the best has validation {metric.title} {ours:.4f}, against {theirs:.4f}."
+
+
+def _classes_not_predicted(winner: Candidate) -> str | None:
+    confusion, classes = winner.evaluation.predictions("validation").confusion.sum(0), winner.evaluation.sweep.classes
+    rare = np.flatnonzero(confusion.sum(0) < RARELY_PREDICTED * confusion.sum(1))
+    if not len(rare):
+        return None
+    found = [f"{classes[c]} (sensitivity {confusion[c, c] / confusion[c].sum():.2f})" for c in rare]
+    cure = "--operating-point 'sensitivity>=0.8'" if len(classes) == 2 else "class_weight: balanced"
+    return f"The winner almost never predicts {a_few(found)}. Consider {cure}."
+
+
+def _errors_not_flagged(winner: Candidate) -> str | None:
+    evaluation, predictions = winner.evaluation, winner.evaluation.predictions("validation")
+    wrong = predictions.wrong & (predictions.weights > 0)
+    flagged, groups = winner.rule(predictions.outputs).uncertain, evaluation.sweep.groups[evaluation.rows("validation")]
+    shares = {}
+    for label, name in enumerate(evaluation.sweep.classes):
+        own = wrong & (predictions.labels == label)
+        share = float(ratio(flagged[own].sum(), own.sum()))
+        if share < RARELY_FLAGGED and len(np.unique(groups[own])) >= _FEWEST_WRONG_CASES:
+            shares[name] = share
+    if not shares:
+        return None
+    worst = sorted(shares, key=shares.__getitem__)
+    listed = a_few([f"{name} ({shares[name]:.0%})" for name in worst])
+    return f"Errors are rarely flagged where the true class is {listed}. Consider --require 'usen[{worst[0]}]>=0.5'."
+
+
+def _few_test_errors(winner: Candidate) -> str | None:
+    evaluation, predictions = winner.evaluation, winner.evaluation.predictions("test")
+    groups, is_row = evaluation.sweep.groups[evaluation.rows("test")], predictions.weights > 0
+    # Seeds that test the same patient share one error between them, and redrawn test rows add new patients.
+    wrong, tested = (np.bincount(groups[is_row], weights) for weights in (predictions.wrong[is_row], None))
+    rows = np.bincount(evaluation.sweep.groups[np.unique(evaluation.rows("test")[is_row])])
+    errors = float(np.minimum(wrong * rows / np.maximum(tested, 1), 1).sum())
+    if errors >= FEW_ERRORS:
+        return None
+    return (
+        f"There are too few test errors to judge how well they are flagged: about {errors:.0f} among the cases tested."
+    )

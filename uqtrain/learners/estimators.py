@@ -1,0 +1,130 @@
+"""A user's own scikit-learn classifier as a learner."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from uqtrain import plugins
+from uqtrain.errors import InputError, a_few
+from uqtrain.learner import setting
+from uqtrain.learners.rivals import HeadRows, Members, Rival, RivalSettings, Weighted
+from uqtrain.problem import Problem
+
+__all__ = ["Estimators", "defines_estimator"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimatorSettings(RivalSettings):
+    members: int = setting(1, "Models in an ensemble.", ge=1, le=1000)
+
+
+def defines_estimator(found: Any) -> bool:
+    """Whether it is an estimator, a class of them, or a function that takes nothing and so makes no network."""
+    if hasattr(found, "fit") and hasattr(found, "get_params"):
+        return True
+    return inspect.isfunction(found) and not inspect.signature(found).parameters
+
+
+@dataclass(frozen=True)
+class FittedEstimators(Members):
+    estimators: list[Any]
+    outputs: int
+
+    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        parts = []
+        for estimator in self.estimators:
+            known = _member_probabilities(estimator, inputs)
+            parts.append(np.zeros((len(known), len(inputs), self.outputs)))
+            parts[-1][..., estimator.classes_] = known
+        return np.concatenate(parts)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        import skops.io
+
+        return {"skops": np.frombuffer(skops.io.dumps(self.estimators), np.uint8)}
+
+
+class Estimators(Rival):
+    settings = EstimatorSettings
+    packages = ("scikit-learn", "skops")
+
+    def fit_head(self, rows: HeadRows, settings: EstimatorSettings, rng: np.random.Generator, threads: int) -> Members:
+        fitted = []
+        for bag in rows.bags(settings.members, rng):
+            estimator, training = _new_estimator(settings.method), bag.to_train_on()
+            seeded = [name for name in estimator.get_params() if name.rpartition("__")[2] == "random_state"]
+            estimator.set_params(**{name: int(rng.integers(1 << 31)) for name in seeded})
+            weights = _weight_argument(estimator, training) if settings.class_weight == "balanced" else {}
+            fitted.append(estimator.fit(training.inputs, training.labels, **weights))
+        return FittedEstimators(fitted, rows.outputs)
+
+    def load_head(self, arrays: dict[str, np.ndarray], settings: EstimatorSettings, outputs: int) -> Members:
+        """The file may name only what the estimator's own definition does, and classes of the same libraries."""
+        import skops.io
+
+        content = arrays["skops"].tobytes()
+        defined = skops.io.get_untrusted_types(data=skops.io.dumps(_new_estimator(settings.method)))
+        libraries = {"sklearn", *(name.partition(".")[0] for name in defined)} - {"builtins", "functools"}
+        named = skops.io.get_untrusted_types(data=content)
+        if foreign := [name for name in named if name not in defined and not _is_class_of(name, libraries)]:
+            raise InputError(
+                f"The weights name {a_few(foreign)}, which {settings.method} does not. They are not loaded."
+            )
+        return FittedEstimators(skops.io.loads(content, trusted=named), outputs)
+
+    def seconds(self, problem: Problem, settings: EstimatorSettings) -> float:
+        """A guess, since only fitting it would tell."""
+        values = problem.epoch_size(without_temperature_rows=False) * problem.inputs
+        return problem.target.heads * settings.members * (0.05 + 5e-6 * values)
+
+    def check(self, method: str) -> None:
+        _new_estimator(method)
+
+
+def _new_estimator(method: str) -> Any:
+    from sklearn.base import clone, is_classifier
+
+    found = plugins.resolve(method)
+    made = found() if inspect.isclass(found) or inspect.isfunction(found) else found
+    if not hasattr(made, "get_params") or not is_classifier(made):
+        raise InputError(f"{method!r} gives {type(made).__name__}, which is not a scikit-learn classifier.")
+    return clone(made)
+
+
+def _weight_argument(estimator: Any, rows: Weighted) -> dict[str, np.ndarray]:
+    from sklearn.utils.validation import has_fit_parameter
+
+    name, last = estimator.steps[-1] if hasattr(estimator, "steps") else (None, estimator)
+    if not has_fit_parameter(last, "sample_weight"):
+        raise InputError(f"{type(last).__name__} takes no sample_weight, so it cannot have class_weight: balanced.")
+    return {f"{name}__sample_weight" if name else "sample_weight": rows.weights}
+
+
+def _member_probabilities(estimator: Any, inputs: np.ndarray) -> np.ndarray:
+    """`[members, rows, its classes]`. A forest's trees and a bagging's models are members."""
+    from sklearn.ensemble import BaggingClassifier, ExtraTreesClassifier, RandomForestClassifier
+
+    if hasattr(estimator, "steps") and len(estimator.steps) > 1:
+        return _member_probabilities(estimator[-1], estimator[:-1].transform(inputs))
+    if isinstance(estimator, RandomForestClassifier | ExtraTreesClassifier):
+        return np.array([tree.predict_proba(inputs) for tree in estimator.estimators_])
+    if isinstance(estimator, BaggingClassifier):
+        each = np.zeros((len(estimator.estimators_), inputs.shape[0], len(estimator.classes_)))
+        for own, model, columns in zip(each, estimator.estimators_, estimator.estimators_features_, strict=True):
+            own[:, model.classes_] = _member_probabilities(model, inputs[:, columns]).mean(0)
+        return each
+    if hasattr(estimator, "predict_proba"):
+        return estimator.predict_proba(inputs)[None]
+    margins = estimator.decision_function(inputs)  # Taken as logits, which a temperature can put right.
+    return softmax(np.stack([np.zeros_like(margins), margins], 1) if margins.ndim == 1 else margins, 1)[None]
+
+
+def _is_class_of(name: str, libraries: set[str]) -> bool:
+    module, _, attribute = name.rpartition(".")
+    if name.partition(".")[0] not in libraries:
+        return False
+    found = plugins.resolve(f"{module}:{attribute}")
+    return inspect.isclass(found) and found.__module__.partition(".")[0] in libraries

@@ -1,0 +1,97 @@
+"""Logistic regression, with its penalty chosen by cross-validation on training rows."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from uqtrain.learner import AutoOrFloat, Learner, setting
+from uqtrain.learners.rivals import HeadRows, Members, Rival, RivalSettings, Weighted
+from uqtrain.problem import Problem
+
+__all__ = ["LEARNERS"]
+
+_PENALTIES = np.logspace(4, -3, 15)  # Strongest first, so that each fit starts from the one before.
+_FOLDS = 3
+_NEVER = -30.0  # The logit of a class that the rows lack.
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticSettings(RivalSettings):
+    penalty: AutoOrFloat = setting("auto", "Logistic regression's L2 penalty, 1 / C. 'auto' cross-validates it.", gt=0)
+    members: int = setting(1, "Models in an ensemble.", ge=1, le=1000)
+
+
+@dataclass(frozen=True)
+class LinearMembers(Members):
+    """`weights` is `[members, inputs, outputs]`, and `biases` `[members, 1, outputs]`."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+
+    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        return softmax(inputs @ self.weights + self.biases, -1)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"weights": self.weights, "biases": self.biases}
+
+
+class Logistic(Rival):
+    settings = LogisticSettings
+
+    def import_libraries(self) -> None:
+        import sklearn.linear_model  # noqa: F401
+
+    def fit_head(self, rows: HeadRows, settings: LogisticSettings, rng: np.random.Generator, threads: int) -> Members:
+        penalty = _best_penalty(rows, rng) if isinstance(settings.penalty, str) else settings.penalty
+        bags = rows.bags(settings.members, rng)
+        weights, biases = zip(
+            *(_fit(_regression(), bag.to_train_on(), penalty, rows.outputs) for bag in bags), strict=True
+        )
+        return LinearMembers(np.stack(weights), np.stack(biases))
+
+    def load_head(self, arrays: dict[str, np.ndarray], settings: LogisticSettings, outputs: int) -> Members:
+        return LinearMembers(**arrays)
+
+    def seconds(self, problem: Problem, settings: LogisticSettings) -> float:
+        fits = settings.members + (20 if settings.penalty == "auto" else 0)
+        values = problem.epoch_size(without_temperature_rows=False) * (problem.inputs + 20 * problem.target.outputs)
+        return problem.target.heads * fits * (4e-3 + 3e-8 * values)
+
+
+def _best_penalty(rows: HeadRows, rng: np.random.Generator) -> float:
+    """Weaker penalties are tried until the held-out loss has risen twice."""
+    folds = [(_regression(), training, held) for training, held in rows.folds(_FOLDS, rng)]
+    losses: list[float] = []
+    for penalty in _PENALTIES:
+        losses.append(0)
+        for regression, training, held in folds:
+            weights, biases = _fit(regression, training, penalty, rows.outputs)
+            log_probabilities = log_softmax(held.inputs @ weights + biases, 1)
+            losses[-1] -= held.weights @ log_probabilities[np.arange(len(held.labels)), held.labels]
+        if len(losses) - np.argmin(losses) > 2:
+            break
+    return float(_PENALTIES[np.argmin(losses)]) if folds else 1.0
+
+
+def _regression() -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(warm_start=True, max_iter=300)
+
+
+def _fit(regression: Any, rows: Weighted, penalty: float, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """Weights `[inputs, outputs]` and biases `[1, outputs]`."""
+    regression.C = 1 / penalty
+    with warnings.catch_warnings(action="ignore"):  # Stopping short of convergence only regularises further.
+        regression.fit(rows.inputs.astype(np.float64), rows.labels, rows.weights)
+    weights, biases = np.zeros((rows.inputs.shape[1], outputs)), np.full((1, outputs), _NEVER)
+    biases[0, regression.classes_] = 0
+    fitted = regression.classes_[-len(regression.coef_) :]  # Of two classes, only the second has coefficients.
+    weights[:, fitted], biases[0, fitted] = regression.coef_.T, regression.intercept_
+    return weights, biases
+
+
+LEARNERS: dict[str, Learner] = {"logistic": Logistic()}
