@@ -6,10 +6,10 @@ The rivals run outside the product, in scikit-learn, on the very rows of each se
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,19 +29,20 @@ from benchmarks.real_data import IMAGES, TABLES
 from benchmarks.timing import UQSWEEP
 from sweeps.definition.spec import RuleChanges
 from sweeps.evaluation.comparisons import paired_differences
-from sweeps.evaluation.results import Results
+from sweeps.evaluation.estimates import design_of
+from sweeps.evaluation.results import Results, SplitName
 from sweeps.report.formats import Amount, Table
 from sweeps.selection.candidates import Candidate
 from sweeps.selection.choice import choose
 from sweeps.selection.criteria import Criteria
 from uqtrain.data.splits import Role
 from uqtrain.metrics import METRICS, Predictions
-from uqtrain.metrics.statistics import Estimate, defined_mean
-from uqtrain.metrics.variance import Design
+from uqtrain.metrics.statistics import defined_mean
 from uqtrain.scores import SCORES
 
 BACKBONE = "timm:resnet18.a1_in1k"
 PEER_SEEDS = 3
+SPLITS: tuple[SplitName, ...] = ("test", "validation")
 Fit = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int], np.ndarray]
 
 
@@ -85,49 +86,60 @@ def swept(name: str, data: Path, runs: Path, seeds: int) -> Results:
     return Results.open(runs / stem)
 
 
-def outside(rival: str, fit: Fit, winner: Candidate, seeds: int) -> tuple[Predictions, float]:
-    """A rival's test predictions, judged by its top probability, and its seconds for a seed. Both are kept."""
-    sweep = winner.evaluation.sweep
-    ours = replace(winner, evaluation=winner.evaluation.first(seeds)).predictions("test")
+def outside(rival: str, fit: Fit, winner: Candidate, seeds: int) -> tuple[dict[SplitName, Predictions], float]:
+    """A rival's predictions, judged by its top probability, and its CPU seconds for a seed. Both are kept."""
+    sweep, ours = winner.evaluation.sweep, replace(winner, evaluation=winner.evaluation.first(seeds))
     kept = sweep.folder.path.with_name(f"{sweep.spec.name}-{rival}-{seeds}.npz")
+    outcomes = ours.evaluation.outcomes()
     if not kept.exists():
-        x, y, by_seed, started = sweep.folder.read_features(sweep.manifest)[0], sweep.labels, [], time.perf_counter()
-        for seed in range(seeds):
-            fold = sweep.folder.read_fold(seed)
-            assert fold is not None
-            rows = fold.training_rows(without_temperature_rows=False)
+        x, y, by_seed, started = sweep.folder.read_features(sweep.manifest)[0], sweep.labels, [], sum(os.times()[:4])
+        for seed, outcome in enumerate(outcomes):
+            rows = np.setdiff1d(np.arange(len(y)), outcome.rows)
             with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-                by_seed.append(fit(x[rows], y[rows], sweep.groups[rows], x[fold.rows(Role.TEST)], seed))
-        np.savez(kept, probabilities=by_seed, seconds=(time.perf_counter() - started) / seeds)
-    stored = np.load(kept)
-    theirs = replace(ours, probabilities=stored["probabilities"], aleatoric=None, score=SCORES["max_probability"])
+                by_seed.append(fit(x[rows], y[rows], sweep.groups[rows], x[outcome.rows], seed))
+        np.savez(kept, probabilities=np.concatenate(by_seed), seconds=(sum(os.times()[:4]) - started) / seeds)
+    stored, roles, theirs = np.load(kept), np.concatenate([outcome.roles for outcome in outcomes]), {}
+    for split in SPLITS:
+        own = ours.predictions(split)
+        probabilities = own.probabilities.copy()
+        probabilities[own.weights > 0] = stored["probabilities"][roles == Role[split.upper()]]
+        theirs[split] = replace(own, probabilities=probabilities, aleatoric=None, score=SCORES["max_probability"])
     return theirs, float(stored["seconds"])
 
 
 def measure(name: str, results: Results, peer: Path | None) -> list[dict[str, Any]]:
-    """A row for each of the three tables."""
+    """A row for each table: AUGRC on test and on validation, the other figures, and the peer."""
     seeds, by_default = results.spec.seeds, choose(results).winner
     winner = choose(results, Criteria.current(results, RuleChanges(by=["augrc"]))).winner
     rivals = {fit.__name__: outside(fit.__name__, fit, winner, seeds) for fit in (logistic, forest, boosting)}
-    areas = {rival: _mean("augrc", theirs) for rival, (theirs, _) in rivals.items()}
-    best = min(areas, key=areas.__getitem__)
-    ours = winner.predictions("test")
+    rows: list[dict[str, Any]] = []
+    for split in SPLITS:
+        areas = {rival: _mean("augrc", theirs[split]) for rival, (theirs, _) in rivals.items()}
+        best = rivals[min(areas, key=areas.__getitem__)][0]
+        rows.append(
+            {"data": name, "winner": _kind(winner), "ours": _per_mille(_mean("augrc", winner.predictions(split)))}
+            | {rival: _per_mille(area) for rival, area in areas.items()}
+            | {f"ours less the best, {split}": _lead(winner, best, split)}
+        )
     blocks = (block for config in results.configurations for block in results.blocks(config))
-    by_augrc = {"data": name, "winner by AUGRC": winner.config.label, "ours": _per_mille(_mean("augrc", ours))}
-    by_augrc |= {rival: _per_mille(area) for rival, area in areas.items()}
-    by_augrc["ours less the best"] = _lead(winner, rivals[best][0])
-    rest = {"data": name, "accuracy": _mean("accuracy", ours)}
-    rest["best rival's"] = max(_mean("accuracy", theirs) for theirs, _ in rivals.values())
-    rest["default winner"] = by_default.config.label.partition(" of ")[0]
-    rest |= {METRICS[m].title: _mean(m, by_default.predictions("test")) for m in ("uacc", "usen")}
-    rest["our seconds"] = Amount(sum(block.provenance.seconds for block in blocks) / seeds)
-    rest["theirs"] = Amount(sum(seconds for _, seconds in rivals.values()))
-    beside_peer: dict[str, Any] = {}
-    if peer is not None and name in TABLES:
-        theirs, seconds = outside("autogluon", autogluon(peer), winner, PEER_SEEDS)
-        beside_peer = {"data": name, "AutoGluon": _per_mille(_mean("augrc", theirs))}
-        beside_peer |= {"ours less it": _lead(winner, theirs), "its seconds": Amount(seconds)}
-    return [by_augrc, rest, beside_peer]
+    rows.append(
+        {"data": name, "accuracy": _mean("accuracy", winner.predictions("test"))}
+        | {"best rival's": max(_mean("accuracy", theirs["test"]) for theirs, _ in rivals.values())}
+        | {"default winner": _kind(by_default)}
+        | {METRICS[metric].title: _mean(metric, by_default.predictions("test")) for metric in ("uacc", "usen")}
+        | {"our seconds": Amount(sum(block.provenance.seconds for block in blocks) / seeds)}
+        | {"theirs": Amount(sum(seconds for _, seconds in rivals.values()))}
+    )
+    if peer is None or name not in TABLES:
+        return [*rows, {}]
+    theirs, seconds = outside("autogluon", autogluon(peer), winner, PEER_SEEDS)
+    leads = {f"ours less it, {split}": _lead(winner, theirs, split) for split in SPLITS}
+    area = _per_mille(_mean("augrc", theirs["test"]))
+    return [*rows, {"data": name, "AutoGluon, test": area, **leads, "its seconds": Amount(seconds)}]
+
+
+def _kind(winner: Candidate) -> str:
+    return winner.config.params["method"]
 
 
 def _mean(metric: str, predictions: Predictions) -> float:
@@ -138,9 +150,9 @@ def _per_mille(area: float) -> str:
     return f"{1000 * area:.2f}"
 
 
-def _lead(winner: Candidate, theirs: Predictions) -> str:
-    groups = winner.evaluation.sweep.groups[winner.evaluation.rows("test")[0]]
-    lead: Estimate = paired_differences(winner.predictions("test"), theirs, Design(groups), ["augrc"])[
+def _lead(winner: Candidate, theirs: dict[SplitName, Predictions], split: SplitName) -> str:
+    ours = replace(winner, evaluation=winner.evaluation.first(len(theirs[split].labels)))
+    lead = paired_differences(ours.predictions(split), theirs[split], design_of(ours, split), ["augrc"])[
         "augrc"
     ].difference
     return f"{_per_mille(lead.mean)} ({_per_mille(lead.low)} to {_per_mille(lead.high)})"

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from PIL import Image
+from sklearn.ensemble import ExtraTreesClassifier
 from torch import Tensor, nn
 
 from uqtrain import Dense, Method
@@ -46,6 +47,14 @@ residual_mc_dropout = Method(module=Residual, settings=["hidden", "dropout", "pa
 def confidence_penalty(log_probabilities: Tensor, labels: Tensor) -> Tensor:
     """A loss term: from `[..., rows, classes]` and `[..., rows]`, one value for each leading index."""
     return (log_probabilities.exp() * log_probabilities).sum(-1).mean(-1)
+
+
+extra_trees = ExtraTreesClassifier(30, min_samples_leaf=3)  # Any scikit-learn classifier. Each seed gets a clone.
+
+
+def gini(probabilities: np.ndarray) -> np.ndarray:
+    """A score: from `[rows, classes]`, one number a row, which is greater for less trust."""
+    return (probabilities * (1 - probabilities)).sum(1)
 
 
 def thumbnail() -> Backbone:

@@ -11,7 +11,7 @@ from hypothesis import settings
 from sweeps.definition.spec import Resources
 from sweeps.environment import NO_TELEMETRY
 from sweeps.scheduling.session import Session
-from tests.support import ODD_CLASSES, run_here
+from tests.support import ODD_CLASSES, clinic_keys, run_here, visits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -70,6 +70,19 @@ def oddly_named(tmp_path_factory):
     space = [network | {"label": "<i>dnn</i>"}, network | {"label": "=mc", "method": "mc_dropout", "passes": 5}]
     keys = {"name": "odd", "data": {"table": folder / "odd.csv"}, "task": "one_vs_all", "seeds": 4, "space": space}
     return run_here(keys | {"search": {"sampler": "grid"}}, folder / "runs")
+
+
+@pytest.fixture(scope="session")
+def clinic(tmp_path_factory):
+    """A sweep with all the newer keys, on visits with a rare illness, gaps and patients. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("clinic")
+    visits(1500).to_csv(folder / "visits.csv", index=False)
+    return run_here(clinic_keys(folder / "visits.csv"), folder / "runs")
+
+
+@pytest.fixture
+def clinic_copy(clinic, tmp_path):
+    return Path(shutil.copytree(clinic.folder.path, tmp_path / "runs" / "clinic", ignore=lambda *_: ["report"]))
 
 
 @pytest.fixture

@@ -14,8 +14,10 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from scipy.special import expit
 
 from sweeps import cli
 from sweeps.definition.inputs import Inputs, read_dataset
@@ -74,6 +76,33 @@ def run_here(keys, runs, dataset=None, *, workers=1, most_blocks=None, train=tra
             planner.finish(block, Failure("diverged", str(error)))
         blocks += 1
     return planner.results
+
+
+def visits(rows, seed=0):
+    """The risk of illness has a smooth part and a step, so that a line and trees each see what the other does not."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(rows, 5)).round(3), columns=list("abcde"))
+    risk = expit(table["a"] + table["b"] - table["c"] + 2.5 * (table["d"].abs() > 1.2) - 3.5)
+    table.loc[rng.random(rows) < 0.1, "b"] = np.nan
+    label = np.where(rng.random(rows) < risk, "ill", "healthy")
+    return table.assign(
+        site=rng.choice(["north", "south"], rows), patient=rng.integers(rows // 2, size=rows), label=label
+    )
+
+
+def clinic_keys(table, **search):
+    space = {"method": ["plain", "emc_dropout"], "hidden": [16], "dropout": 0.1, "members": 2, "passes": 5}
+    return {
+        "name": "clinic",
+        "data": {"table": table, "group": "patient"},
+        "split": {"calibration": 0.15},
+        "seeds": 5,
+        "baselines": ["logistic", "boosting"],
+        "space": space | {"epochs": 20, "patience": 3, "learning_rate": 0.02},
+        "scores": ["entropy", "margin", "mutual_information"],
+        "thresholds": "auto",
+        "search": {"blend": True, **search},
+    }
 
 
 class Finished(NamedTuple):

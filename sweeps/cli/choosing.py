@@ -1,6 +1,8 @@
 """The commands that read a sweep's results. None of them trains anything."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -71,7 +73,8 @@ def compare(
     from sweeps.report.choice_tables import comparison
     from sweeps.report.wording import rule_text
 
-    compared = _opened(folder).compare(first, second, by=by)
+    with _by_current_rules(folder) as sweep:
+        compared = sweep.compare(first, second, by=by)
     if as_json:
         print_json(compared)
         return
@@ -118,7 +121,8 @@ def breakdown(
     from sweeps.report.formats import Table
     from sweeps.report.spreadsheets import write_csv
 
-    frame = _opened(folder).breakdown(by, config=config)
+    with _by_current_rules(folder) as sweep:
+        frame = sweep.breakdown(by, config=config)
     print_table(Table(f"By {by or 'true class'}", "The test rows of all seeds, pooled.", frame.to_dict("records")))
     if csv:
         write_csv([frame], csv)
@@ -128,7 +132,8 @@ def results(folder: Folder, csv: Csv) -> None:
     """Write every metric, for each configuration, seed, split, task and threshold."""
     from sweeps.report.spreadsheets import write_csv
 
-    rows = write_csv(_opened(folder).results_by_configuration(), csv)
+    with _by_current_rules(folder) as sweep:
+        rows = write_csv(sweep.results_by_configuration(), csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
 
 
@@ -136,12 +141,14 @@ def predictions(folder: Folder, csv: Csv, config: Config = None, seed: Seed = 0)
     """Write one seed's predictions for its validation and test rows."""
     from sweeps.report.spreadsheets import write_csv
 
-    rows = write_csv([_opened(folder).predictions(config, seed=seed)], csv)
+    with _by_current_rules(folder) as sweep:
+        rows = write_csv([sweep.predictions(config, seed=seed)], csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
 
 
-def _opened(folder: Path) -> "sweeps.StoredSweep":
-    """It says which rules hold, since saved ones may."""
+@contextmanager
+def _by_current_rules(folder: Path) -> Iterator["sweeps.StoredSweep"]:
+    """Afterwards it says which those were, since they may be saved ones."""
     sweep = sweeps.load(folder)
+    yield sweep
     print(sweep.rules(), file=sys.stderr)
-    return sweep

@@ -14,7 +14,7 @@ from uqtrain.metrics.intervals import interval_estimates, metric_values
 from uqtrain.metrics.statistics import Estimate, SamplingDistribution, corrected_resampled_t, defined_mean
 from uqtrain.metrics.variance import Design
 
-__all__ = ["against_majority", "differences", "estimates", "interval_method", "paired_error"]
+__all__ = ["against_majority", "design_of", "differences", "estimates", "interval_method", "paired_error"]
 
 
 class MajorityClass(NamedTuple):
@@ -34,16 +34,16 @@ def estimates(
     setup: Setup, split: SplitName, view: str = ALL, metrics: Sequence[str] = tuple(METRICS)
 ) -> dict[str, Estimate]:
     values = {name: setup.values(name, split, view) for name in metrics}
-    return interval_estimates(setup.predictions(split, view), _design(setup, split), values)
+    return interval_estimates(setup.predictions(split, view), design_of(setup, split), values)
 
 
 def differences(first: Setup, second: Setup, split: SplitName, metrics: Sequence[str]) -> dict[str, Difference]:
-    return paired_differences(first.predictions(split), second.predictions(split), _design(first, split), metrics)
+    return paired_differences(first.predictions(split), second.predictions(split), design_of(first, split), metrics)
 
 
 def against_majority(setup: Setup, split: SplitName, metrics: Sequence[str]) -> MajorityClass:
     """The setup beside a model that always names the class with the most rows, and flags nothing."""
-    sweep, ours, design = setup.evaluation.sweep, setup.predictions(split), _design(setup, split)
+    sweep, ours, design = setup.evaluation.sweep, setup.predictions(split), design_of(setup, split)
     is_held_out = np.isin(np.arange(len(sweep.labels)), setup.evaluation.outcome(0).rows)
     label = int(np.bincount(sweep.labels[~is_held_out]).argmax())
     certain = np.broadcast_to(np.eye(ours.classes)[label], ours.probabilities.shape)
@@ -70,7 +70,7 @@ def _overlap(manifest: Manifest, split: SplitName) -> float:
     return sizes[split] / (sizes["train"] + sizes["temperature"])
 
 
-def _design(setup: Setup, split: SplitName) -> Design:
+def design_of(setup: Setup, split: SplitName) -> Design:
     sweep, rows = setup.evaluation.sweep, setup.evaluation.rows(split)
     if _is_redrawn(sweep.manifest, split):
         return Design(sweep.groups[rows], _overlap(sweep.manifest, split))

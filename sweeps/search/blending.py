@@ -13,7 +13,7 @@ from sweeps.store.records import NO_WAVE, Blend, Configuration, Provenance
 from uqtrain.blends import BLEND, blended, greedy_weights
 from uqtrain.fitting import Outcome
 
-__all__ = ["add_blend"]
+__all__ = ["add_blend", "blend_weights"]
 
 _MOST_PARTS = 16
 _MOST_VALUES = 300_000  # Of each part's validation probabilities, from which weights are chosen.
@@ -32,7 +32,7 @@ def add_blend(results: Results) -> None:
     blend_id = "c" + hashlib.sha256(json.dumps(field).encode()).hexdigest()[:9]
     config = next((config for config in results.configurations if config.id == blend_id), None)
     if config is None:
-        weights = _weights(finalists)
+        weights = blend_weights(finalists)
         if (weights.max(1) == 1).all() and len(set(weights.argmax(1))) == 1:
             return  # No mean is better than that one configuration.
         results.configurations.append(config := _configuration(blend_id, finalists, weights))
@@ -42,7 +42,7 @@ def add_blend(results: Results) -> None:
         _store(results, config, missing)
 
 
-def _weights(finalists: Sequence[Evaluation]) -> np.ndarray:
+def blend_weights(finalists: Sequence[Evaluation]) -> np.ndarray:
     """`[seeds, finalists]`. A seed's weights come from other seeds' validation rows, of patients that it trains on.
 
     So no row that a seed is ranked or tested on has had a say in that seed's blend.

@@ -18,12 +18,14 @@ from uqtrain.learners import LEARNERS, get_learner, settings_of
 from uqtrain.targets import OneVsAll
 
 USERS_NETWORKS = [f"examples.own_code:{name}" for name in ("noisy_weights", "Residual", "residual_mc_dropout")]
-pytestmark = pytest.mark.parametrize("method", [*LEARNERS, *USERS_NETWORKS, "tests.centroids:learner"])
+USERS_OTHERS = ["examples.own_code:extra_trees", "sklearn.svm:LinearSVC", "tests.centroids:learner"]
+pytestmark = pytest.mark.parametrize("method", [*LEARNERS, *USERS_NETWORKS, *USERS_OTHERS])
 
 FEATURES, LABELS = make_blobs(300, centers=[(0, 0), (3.5, 0), (0, 3.5)], random_state=0)
 GROUPS = np.random.default_rng(0).geometric(0.04, 300) * 3 + LABELS  # Of very unequal sizes.
 PROBLEM = problem_of(Dataset.from_arrays(FEATURES, LABELS, groups=GROUPS), range(5, 10))
 SMALL = {"hidden": (16, 8), "members": 2, "passes": 8, "dropout": 0.2, "epochs": 12, "learning_rate": 0.02}
+SMALL |= {"trees": 20}
 
 
 def small(method, **changes):
@@ -62,7 +64,16 @@ def test_a_seed_does_not_depend_on_its_block_beyond_rounding(method, is_elaborat
     problem, settings = PROBLEM, small(method, epochs=2)
     if is_elaborate:
         problem = replace(PROBLEM, target=OneVsAll(3))
-        settings = small(method, epochs=2, beta=0.1, calibration="temperature", hidden_jitter=0.3, weight_decay=0.01)
+        settings = small(
+            method,
+            epochs=2,
+            beta=0.1,
+            calibration="temperature",
+            hidden_jitter=0.3,
+            weight_decay=0.01,
+            class_weight="balanced",
+            schedule="cosine",
+        )
     sizes = [len(problem.training_set(seed, without_temperature_rows=False).labels) for seed in (9, 7, 5)]
     assert len(set(sizes)) == 3
     together = train_block(problem, settings, [9, 7, 5])

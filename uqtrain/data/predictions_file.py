@@ -14,7 +14,7 @@ from uqtrain.errors import InputError
 __all__ = ["PredictionsFile", "read_predictions"]
 
 _LAYOUT = "A predictions file needs a header with 'label' and, for each of two or more classes, 'p_<class>'."
-_FLOAT_ERROR = 2**-7  # What a softmax in bfloat16 may be off by.
+_FLOAT_ERROR = 2**-8  # What a softmax in bfloat16 may be off by.
 _DECIMALS = range(2, 7)
 
 

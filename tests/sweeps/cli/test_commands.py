@@ -37,6 +37,8 @@ def test_evaluating_a_seeds_predictions_gives_its_stored_results(request, sweep,
     assert command("predictions", results.folder.path, "--config", config.id, "--seed", 2, "--csv", file).status == 0
     pd.read_csv(file).query("split == 'test'").to_csv(file, index=False)
     scores = json.loads(command("evaluate", file, "--threshold", 0.5, "--json").out)
+    assert scores["accuracy.low"] < scores["accuracy"] <= scores["accuracy.high"]
+    scores = {name: value for name, value in scores.items() if "." not in name}
     stored = {name: results.of(config).values(name, "test")[2, 9] for name in scores}
     assert {name: np.nan if value is None else value for name, value in scores.items()} == pytest.approx(
         stored, nan_ok=True
@@ -134,7 +136,7 @@ def test_the_order_of_columns_does_not_decide_the_positive_class(tmp_path, ill, 
 
 
 def test_thresholds_that_stop_short_in_nats_get_a_note():
-    changes = ["--set", "data={builtin: digits}", "--set", "entropy=nats"]
+    changes = ["--set", "data={builtin: digits}", "--set", "entropy=nats", "--set", "thresholds=[0.5, 0.95]"]
     assert "from 0 to 2.30 here, but the thresholds end at 0.95" in command("check", "quickstart", *changes).out
 
 

@@ -125,17 +125,17 @@ def test_an_earlier_format_is_migrated_as_it_is_read_and_written_anew_by_a_run(t
 
     folder = run_here(KEYS, tmp_path).folder
     (cost,), stored = [c.cost for c in folder.read_configurations()], (folder.path / "sweep.json").read_bytes()
-    monkeypatch.setattr(records, "FORMAT_VERSION", 2)
-    monkeypatch.setitem(records.MIGRATIONS, 1, double_the_costs)
+    monkeypatch.setattr(records, "FORMAT_VERSION", 3)
+    monkeypatch.setitem(records.MIGRATIONS, 2, double_the_costs)
     assert sweeps.load(folder.path).best()["cost"] == 2 * cost
     assert (folder.path / "sweep.json").read_bytes() == stored
     run_here(KEYS, tmp_path)
-    assert json.loads((folder.path / "sweep.json").read_bytes())["format"] == 2
+    assert json.loads((folder.path / "sweep.json").read_bytes())["format"] == 3
     assert sweeps.load(folder.path).best()["cost"] == 2 * cost
 
 
 def test_a_later_format_asks_for_an_upgrade(copied):
-    (copied / "sweep.json").write_text('{"format": 2}')
+    (copied / "sweep.json").write_text('{"format": 3}')
     assert "Upgrade" in command("best", copied).err
 
 
@@ -149,6 +149,16 @@ def test_a_sweep_of_format_1_opens_whole(tmp_path):
     assert sweep.breakdown("site")["site"].unique().tolist() == ["north", "south"]
     assert sweep.report().stat().st_size > 50_000
     assert sweep.export(tmp_path / "model").threshold == expected["threshold"]
+
+
+def test_a_sweep_of_format_1_can_be_asked_by_other_scores_and_a_budget(tmp_path):
+    folder = shutil.copytree(FORMAT_1 / "sweep", tmp_path / "sweep")
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    best = sweeps.load(folder).best(refer=0.2, score=["margin", "mutual_information"])
+    assert best["meets_requirements"]
+    assert 0.8 <= best["validation"]["coverage"]["mean"] < 1
+    assert {row["score"] for row in best["leaderboard"]} <= {"margin", "mutual_information"}
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
 
 
 def test_a_sweep_of_format_1_can_be_extended(tmp_path):

@@ -10,7 +10,7 @@ def read(tmp_path):
     def read(text):
         path = tmp_path / "predictions.csv"
         path.write_text(text, encoding="utf-8")
-        return read_predictions(path)
+        return read_predictions(path)[:3]
 
     return read
 

@@ -55,7 +55,7 @@ def test_losses_gradients_and_updates_are_those_of_separate_networks(inputs, opt
     streams = RecordedStreams([3, 4], 2)
     stack = StackedNetwork(inputs, CLASSES, settings, streams)
     optimizer = adam(stack, learning_rate=0.01, weight_decay=settings.weight_decay)
-    assert isinstance(optimizer, torch.optim.Adam) != has_kernel  # It fails if torch withdraws the kernel.
+    assert hasattr(torch, "_fused_adam_") == has_kernel  # It fails if torch withdraws the kernel.
     copies = [ordinary_copy(stack, index) for index in range(4)]
     optimizers = [torch.optim.Adam(c.parameters(), 0.01, weight_decay=settings.weight_decay) for c in copies]
     generator = torch.Generator().manual_seed(0)

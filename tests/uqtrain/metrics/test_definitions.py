@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit, logit
 from scipy.stats import entropy
 from sklearn import metrics as sk
 
@@ -32,6 +34,11 @@ def test_agreement_with_scikit_learn(classes, decimals):
     wrong, entropies = predicted != labels, entropy(probabilities, axis=1, base=classes)
     (tc, fu), (fc, tu) = sk.confusion_matrix(wrong, entropies >= 0.6)
     specificities = [sk.recall_score(labels != c, predicted != c) for c in range(classes)]
+    kept = entropies < 0.6
+
+    def over_classes(metric):
+        return np.mean([metric(c) for c in ([1] if classes == 2 else range(classes))])
+
     expected = {
         "accuracy": sk.accuracy_score(labels, predicted),
         "balanced_accuracy": sk.balanced_accuracy_score(labels, predicted),
@@ -43,12 +50,61 @@ def test_agreement_with_scikit_learn(classes, decimals):
         "auroc": sk.roc_auc_score(labels, scores, multi_class="ovr"),
         "brier": sk.brier_score_loss(labels, scores),
         "nll": sk.log_loss(labels, probabilities),
+        "missed": fc / len(labels),
+        "npv": over_classes(lambda c: sk.precision_score(labels != c, predicted != c)),
+        "auprc": over_classes(lambda c: sk.average_precision_score(labels == c, probabilities[:, c])),
+        "kept_sensitivity": over_classes(lambda c: sk.recall_score(labels[kept] == c, predicted[kept] == c)),
+        "kept_specificity": over_classes(lambda c: sk.recall_score(labels[kept] != c, predicted[kept] != c)),
         "uf1": sk.f1_score(wrong, entropies >= 0.6),
         **{"tc": tc, "tu": tu, "fc": fc, "fu": fu},
     }
     found = evaluate(probabilities, labels, 0.6)
     assert {name: found[name] for name in expected} == pytest.approx(expected)
     assert found["uauroc"] == pytest.approx(sk.roc_auc_score(wrong, entropies), abs=1e-9 if decimals == 8 else 0.01)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", ["missed", "npv", "auprc", "kept_sensitivity", "kept_specificity"])
+def test_a_rows_influence_is_the_derivative_by_its_weight(name, classes):
+    probabilities, labels = drawn(1, 80, classes, 1)
+    rows = {"probabilities": probabilities[None], "labels": labels[None], "weights": np.ones((1, 80))}
+    whole = Predictions(**rows, thresholds=np.array([0.8]))
+    nudged = Predictions(**{k: v.repeat(80, 0) for k, v in rows.items()}, thresholds=whole.thresholds)
+    nudged = replace(nudged, weights=1 + 1e-6 * np.eye(80))
+    derivatives = (METRICS[name](nudged) - METRICS[name](whole))[:, 0] / 1e-6
+    np.testing.assert_allclose(METRICS[name].linearised(whole).influence[0], derivatives, atol=1e-6)
+
+
+def test_a_cut_moves_the_decision_and_the_doubt_but_not_calibration():
+    probabilities, labels = drawn(2, 300, 2)
+    plain, moved = evaluate(probabilities, labels, 0.9), evaluate(probabilities, labels, 0.9, cut=0.2)
+    assert moved["sensitivity"] == pytest.approx(sk.recall_score(labels, probabilities[:, 1] > 0.2))
+    shifted = expit(logit(probabilities[:, 1]) - logit(0.2))
+    assert moved["coverage"] == (entropy([shifted, 1 - shifted], base=2) < 0.9).mean()
+    assert [moved[name] == plain[name] for name in ("ece", "brier", "nll", "auroc", "accuracy")] == [True] * 4 + [False]
+
+
+def test_members_give_mutual_information_and_bfloat16_is_taken():
+    members = np.array([drawn(seed, 200, 7)[0] for seed in range(3)])
+    labels = drawn(0, 200, 7)[1]
+    disagreement = entropy(members.mean(0), axis=1, base=7) - entropy(members, axis=2, base=7).mean(0)
+    found = evaluate(members, labels, 0.2, score="mutual_information")
+    assert (found["coverage"], found["epistemic"]) == pytest.approx(((disagreement < 0.2).mean(), disagreement.mean()))
+    with pytest.raises(InputError, match="each member"):
+        evaluate(members[0], labels, 0.2, score="mutual_information")
+    rounded = torch.tensor(members[0]).bfloat16()
+    assert (rounded.double().sum(1) - 1).abs().max() > 1e-3
+    assert evaluate(rounded, labels, 0.5)["brier"] == pytest.approx(
+        evaluate(members[0], labels, 0.5)["brier"], abs=1e-3
+    )
+
+
+def test_copies_of_a_patients_row_do_not_narrow_an_interval():
+    probabilities, labels = drawn(3, 50, 2)
+    once = evaluate(probabilities, labels, 0.5, intervals=True)
+    copied = evaluate(probabilities.repeat(9, 0), labels.repeat(9), 0.5, groups=np.arange(450) // 9)
+    assert (copied["accuracy.low"], copied["auprc.high"]) == pytest.approx((once["accuracy.low"], once["auprc.high"]))
+    assert once["accuracy.low"] < once["accuracy"] < once["accuracy.high"]
 
 
 def test_a_case_worked_by_hand():
