@@ -86,10 +86,10 @@ class Model:
                 file, a folder, a list of files, or a table with a `path` column.
             weights: The backbone's file, if the sweep named one.
         """
-        cases, notes = read_new_rows(rows, self.encoding, self.preprocessor, weights)
-        for note in notes:
+        cases = read_new_rows(rows, self.encoding, len(self.preprocessor.mean), weights=weights)
+        for note in cases.notes:
             warnings.warn(note, stacklevel=2)
-        outputs = self.predictor.predict(cases.inputs)
+        outputs = self.predictor.predict(self.preprocessor.transform(cases.features))
         decision = self.rule(outputs)
         return pd.DataFrame(
             {

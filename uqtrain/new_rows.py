@@ -1,70 +1,118 @@
-"""New cases, in any form that a model takes, as the features that it was trained on."""
+"""New cases, in any form that a model takes, as the raw features that it was trained on."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from uqtrain.data.dataset import as_features
-from uqtrain.data.npz import read_arrays
-from uqtrain.data.preprocessing import Preprocessor
-from uqtrain.data.spelling import find_column
-from uqtrain.data.table import encode_table
-from uqtrain.errors import InputError
-from uqtrain.problem import EvaluationSet
+from uqtrain.data.cells import naming
+from uqtrain.data.identifiers import identifying_columns
+from uqtrain.data.npz import features_of_width, read_arrays, read_cases
+from uqtrain.data.spelling import as_text, find_column
+from uqtrain.data.table import encode_cells, new_cells
+from uqtrain.errors import InputError, a_few
 
-__all__ = ["NewRows", "read_new_rows"]
+if TYPE_CHECKING:
+    from uqtrain.images import Mapper
+    from uqtrain.images.extraction import Progress
+
+__all__ = ["NewCases", "NewRows", "read_new_rows"]
 
 NewRows: TypeAlias = str | Path | pd.DataFrame | np.ndarray | Sequence[Any]
 
 WEIGHTS_VARIABLE = "UQSWEEP_BACKBONE_WEIGHTS"  # For callers that can pass nothing but rows, as MLflow.
 
 
+@dataclass(frozen=True)
+class NewCases:
+    """Cases to predict, one for each row or image of the input.
+
+    Attributes:
+        ids: An image's path, the `ids` of an .npz, or else the row's number from 0.
+        features: float32 `[rows, features]`, before preprocessing. NaN marks a missing value.
+        unreadable: For each row "", or why its image cannot be read. All its features are then NaN.
+        columns: The input's own label and id columns, as text.
+        notes: What the user should be told.
+    """
+
+    ids: np.ndarray
+    features: np.ndarray
+    unreadable: np.ndarray
+    columns: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+
 def read_new_rows(
-    rows: NewRows, encoding: dict[str, Any], preprocessor: Preprocessor, weights: str | Path | None = None
-) -> tuple[EvaluationSet, tuple[str, ...]]:
-    """The cases, without labels, and notes for the user."""
-    width = len(preprocessor.mean)
+    rows: NewRows,
+    encoding: dict[str, Any],
+    width: int,
+    *,
+    weights: str | Path | None = None,
+    cache: Path | None = None,
+    mapper: Mapper = map,
+    progress: Progress | None = None,
+) -> NewCases:
+    """Read cases for a model that takes `width` raw features. The keywords are for images, as in `load_images`."""
     rows = Path(rows) if isinstance(rows, str) else rows
     if isinstance(rows, Path) and not rows.exists():
         raise InputError(f"There is no file or folder {rows}.")
-    ids: np.ndarray | None = None
-    notes: tuple[str, ...] = ()
     if isinstance(rows, Path) and rows.suffix.lower() == ".npz":
-        arrays = read_arrays(rows, required=("X",), optional=("ids",))
-        ids, features = arrays.get("ids"), arrays["X"]
-    elif encoding["kind"] == "images" and _names_files(rows):
+        return _read_npz(rows, width)
+    if encoding["kind"] == "images" and _names_files(rows):
         weights = weights or os.environ.get(WEIGHTS_VARIABLE)
-        ids, features = _encode_images(rows, encoding, Path(weights) if weights else None)
-    elif encoding["kind"] == "table" and isinstance(rows, Path | pd.DataFrame):
-        features, notes = encode_table(rows, encoding)
-    elif isinstance(rows, Path):
+        return _read_images(rows, encoding, width, weights=weights, cache=cache, mapper=mapper, progress=progress)
+    if encoding["kind"] == "table" and isinstance(rows, Path | pd.DataFrame):
+        with naming(rows) if isinstance(rows, Path) else nullcontext():
+            cells = new_cells(rows, encoding)
+            features, notes = encode_cells(cells, encoding, from_pandas=isinstance(rows, pd.DataFrame))
+        return _numbered(features, identifying_columns(cells, encoding), notes)
+    if isinstance(rows, Path):
         raise InputError(f"This model was trained on {width} unnamed features, so it takes an .npz with X.")
-    else:
-        features = np.asarray(rows)
-    features = as_features(features)
-    if features.shape[1] != width:
-        raise InputError(f"The model takes {width} features, and the input has {features.shape[1]}.")
-    if ids is not None and ids.shape != (len(features),):
-        raise InputError(f"The ids have the shape {ids.shape}, but there are {len(features)} rows of features.")
-    ids = np.arange(len(features)) if ids is None else ids
-    return EvaluationSet(
-        rows.name if isinstance(rows, Path) else "new cases", ids, preprocessor.transform(features)
-    ), notes
+    features = features_of_width(np.asarray(rows), width)
+    return _numbered(features, pd.DataFrame(index=range(len(features))))
+
+
+def _numbered(features: np.ndarray, columns: pd.DataFrame, notes: tuple[str, ...] = ()) -> NewCases:
+    return NewCases(np.arange(len(features)), features, np.full(len(features), ""), columns, notes)
+
+
+def _read_npz(path: Path, width: int) -> NewCases:
+    arrays = read_cases(path, width, optional=("ids",))
+    features = arrays["X"]
+    columns = pd.DataFrame(index=range(len(features)))
+    with suppress(InputError):  # Labels that cannot be read need not stop a prediction.
+        if (labels := read_arrays(path, required=("y",), optional=())["y"]).size == len(features):
+            columns["label"] = as_text(pd.Series(labels.ravel()))
+    return NewCases(arrays.get("ids", np.arange(len(features))), features, np.full(len(features), ""), columns)
 
 
 def _names_files(rows: NewRows) -> bool:
     return isinstance(rows, Path) or np.asarray(rows).dtype.kind not in "fiu"
 
 
-def _encode_images(rows: NewRows, encoding: dict[str, Any], weights: Path | None) -> tuple[np.ndarray, np.ndarray]:
-    from uqtrain.images import encode_image_files, encode_images
+def _read_images(rows: NewRows, encoding: dict[str, Any], width: int, **extracting: Any) -> NewCases:
+    from uqtrain.images.listing import list_new_images
+    from uqtrain.images.new_images import extract_as_trained
+    from uqtrain.images.source import ImageSource
 
     if isinstance(rows, Path):
-        return encode_images(rows, encoding, weights=weights)
-    listed = rows[find_column(rows, "path", key="The table of images")] if isinstance(rows, pd.DataFrame) else rows
-    paths = [Path(path) for path in listed]
-    return np.array(list(map(str, paths))), encode_image_files(paths, encoding, weights=weights)
+        table, ids, paths = list_new_images(ImageSource(rows))
+    else:
+        table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame({"path": list(rows)})
+        paths = [Path(str(path)) for path in table[find_column(table, "path", key="The table of images")]]
+        ids = [str(path) for path in paths]
+    extraction = extract_as_trained(paths, encoding, **extracting)
+    features = np.full((len(paths), width), np.nan, np.float32)
+    if extraction.rows:
+        features[extraction.rows] = features_of_width(extraction.features[:, 0], width)
+    unreadable = np.array([extraction.unreadable.get(row, "") for row in range(len(paths))])
+    failures = [f"{ids[row]} ({why})" for row, why in extraction.unreadable.items()]
+    notes = (f"{len(failures)} of the {len(paths)} images cannot be read: {a_few(failures)}.",) if failures else ()
+    return NewCases(np.array(ids), features, unreadable, identifying_columns(table, encoding), notes)

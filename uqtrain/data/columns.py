@@ -18,6 +18,8 @@ __all__ = [
     "holds_numbers",
     "is_empty",
     "is_free_text",
+    "is_named_like_id",
+    "is_named_like_patient",
     "looks_like_id",
     "name_words",
 ]
@@ -25,6 +27,8 @@ __all__ = [
 MAX_CATEGORIES = 1000
 _MOST_UNASKED_CATEGORIES = 200
 _ID_WORDS = {"id", "uid", "uuid", "mrn", "identifier"}
+_GROUP_NAMES = {"patient", "subject", "participant", "person", "pid", "mrn"}
+_NUMBERING_WORDS = {"id", "no", "nr", "nbr", "number", "code"}
 _WITH_UNIT = r"[-+(]?[$€£¥]? ?[-+]?[0-9][0-9., ]*[^0-9]*"
 
 
@@ -35,6 +39,15 @@ def name_words(name: str) -> list[str]:
     (['patient', 'id'], ['scan', 'no'])
     """
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_named_like_id(name: str) -> bool:
+    return bool(_ID_WORDS.intersection(name_words(name)[-1:]))
+
+
+def is_named_like_patient(name: str) -> bool:
+    stem = "".join(word for word in name_words(name) if word not in _NUMBERING_WORDS)
+    return stem in _GROUP_NAMES or stem.removesuffix("id") in _GROUP_NAMES
 
 
 def is_empty(column: pd.Series) -> bool:
@@ -72,7 +85,7 @@ def is_free_text(column: pd.Series) -> bool:
 
 def looks_like_id(column: pd.Series) -> bool:
     """Whether a column of numbers is named like an id, or counts the rows."""
-    if _ID_WORDS.intersection(name_words(str(column.name))[-1:]):
+    if is_named_like_id(str(column.name)):
         return column.nunique() > min(20, len(column) / 4)
     steps = parse_numbers(column.iloc[:1000]).diff().iloc[1:]
     return bool(len(steps) >= 9 and (steps > 0).all() and steps.median() == 1)

@@ -8,7 +8,15 @@ import pandas as pd
 from uqtrain.data.spelling import place
 from uqtrain.errors import InputError
 
-__all__ = ["OTHER_MARK", "blank_missing", "could_be_thousands", "infer_decimal", "is_number", "parse_numbers"]
+__all__ = [
+    "OTHER_MARK",
+    "blank_missing",
+    "could_be_thousands",
+    "infer_decimal",
+    "is_number",
+    "parse_numbers",
+    "shown_decimals",
+]
 
 OTHER_MARK = {".": ",", ",": "."}
 _MISSING = (
@@ -63,14 +71,20 @@ def could_be_thousands(column: pd.Series, mark: str) -> pd.Series:
     return column.str.fullmatch(f"{_SIGN}[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}")
 
 
+def shown_decimals(columns: Iterable[pd.Series]) -> list[str]:
+    """The decimal marks that these columns of numbers show in cells, such as 1,5, that have one reading."""
+    texts = [column.iloc[:_SAMPLE_ROWS] for column in columns if column.dtype.kind not in "iuf"]
+    if not texts:
+        return []
+    sample = pd.concat(texts)
+    fits = {mark: sample.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
+    return [mark for mark, other in OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()]
+
+
 def infer_decimal(columns: Iterable[pd.Series]) -> str:
     """The decimal mark of these columns of numbers, or an error if it matters and they do not show it."""
     texts = [column for column in columns if column.dtype.kind not in "iuf"]
-    if not texts:
-        return "."
-    sample = pd.concat([text.iloc[:_SAMPLE_ROWS] for text in texts])
-    fits = {mark: sample.str.fullmatch(pattern) for mark, pattern in _NUMBER.items()}
-    shown = [mark for mark, other in OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()]
+    shown = shown_decimals(texts)
     if len(shown) == 1:
         return shown[0]
     for text in texts:

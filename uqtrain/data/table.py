@@ -1,5 +1,6 @@
 """A table as a `Dataset`, and new rows as the features that a model was trained on."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,23 @@ from uqtrain.data.numerals import (
     infer_decimal,
     is_number,
     parse_numbers,
+    shown_decimals,
 )
+from uqtrain.data.recoding import check_recoding, recode_labels
 from uqtrain.data.spelling import as_text, find_column, match_name, place, unify_spellings
 from uqtrain.data.table_source import TableSource, guess_source, plain_target
 from uqtrain.errors import InputError
 
-__all__ = ["TableSource", "encode_table", "guess_source", "read_table", "table_from_frame"]
+__all__ = [
+    "TableSource",
+    "encode_cells",
+    "encode_table",
+    "guess_source",
+    "in_own_notation",
+    "new_cells",
+    "read_table",
+    "table_from_frame",
+]
 
 _MOST_KEPT_COLUMNS, _MOST_CODES = 200, 100
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -46,14 +58,18 @@ def read_table(source: TableSource) -> Dataset:
         aside = find(source.drop, "data.drop") + find(source.not_features, "split.test_where")
         aside += [] if group is None else [group]
 
-        def required(name: str, role: str) -> pd.Series:
-            return _filled(cells[name], role, literal=name in categorical)
+        written = as_text(cells[target])
+        check_recoding(written, source.recode, source.classes)
+        recoded, left_out = recode_labels(written, source.recode, source.classes)
+        ids = cells.index.get_indexer(recoded.index)  # A row keeps its number when others are left out.
+        if left_out:
+            cells = cells.loc[recoded.index]
 
-        labels = required(target, "class")
+        labels = _filled(recoded, "class", literal=target in categorical)
         dataset = _build(
             cells.drop(columns=[target, *aside]),
             parse_numbers(labels) if is_number(labels).all() else labels,
-            groups=None if group is None else required(group, "group"),
+            groups=None if group is None else _filled(cells[group], "group", literal=group in categorical),
             categorical=categorical,
             missing=[str(marker) for marker in source.missing],
             decimal=source.decimal,
@@ -62,12 +78,17 @@ def read_table(source: TableSource) -> Dataset:
     if source.header is False:
         last = max(position for position, name in enumerate(cells.columns, 1) if name != target)
         encoding = {**encoding, "header": False, "width": last}
+    if source.target is not None:
+        encoding = {**encoding, "target": target}
+    if id_columns := _id_columns(cells.drop(columns=target), encoding, group):
+        encoding = {**encoding, "id_columns": id_columns}
     shown = {name: unify_spellings(as_text(cells[name])).array for name in aside}
     return replace(
         dataset,
+        ids=ids.astype(str),
         columns=pd.DataFrame({**dataset.columns, **shown}),
         encoding=encoding,
-        notes=(*_respellings(as_text(cells[target]), labels), *dataset.notes),
+        notes=(*left_out, *_respellings(recoded, labels), *dataset.notes),
     )
 
 
@@ -83,22 +104,43 @@ def encode_table(source: Path | pd.DataFrame, encoding: dict[str, Any]) -> tuple
 
     Nothing is inferred from the values, so a row's features do not depend on the other rows.
     """
+    with naming(source) if isinstance(source, Path) else nullcontext():
+        return encode_cells(new_cells(source, encoding), encoding, from_pandas=isinstance(source, pd.DataFrame))
+
+
+def new_cells(source: Path | pd.DataFrame, encoding: dict[str, Any], /, **form: str) -> pd.DataFrame:
+    """The cells of a table that has the columns of an encoding. `form` is a file's `sep`, `encoding` and `sheet`."""
     header = encoding.get("header", True)
     if isinstance(source, pd.DataFrame):
         if not header and "0" in map(str, source.columns):  # pandas numbers a file's columns from 0.
             source = source.set_axis(range(1, source.shape[1] + 1), axis=1)
-        selected = _select(frame_cells(source), encoding)
-        features, notes = _encode(selected, encoding)
-        return features, (*notes, *_lost_nones(selected, encoding))
-    with naming(source):
-        cells = read_typed_cells(source, header=header)
+        cells = frame_cells(source)
+    else:
+        cells = read_typed_cells(source, header=header, **form)
         if not header and cells.shape[1] < encoding["width"]:
             raise InputError(
                 f"The model was trained on a file without a header, so it needs columns 1 to "
                 f"{encoding['width']} in the same places, and this file has {cells.shape[1]}. "
                 "Write ? where a value, such as the target, is not known."
             )
-        return _encode(_select(cells, encoding), encoding)
+    _find_features(cells, encoding)
+    return cells
+
+
+def encode_cells(
+    cells: pd.DataFrame, encoding: dict[str, Any], *, from_pandas: bool
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """`encode_table` for what `new_cells` gave."""
+    selected = _select(cells, encoding)
+    features, notes = _encode(selected, encoding)
+    return features, (*notes, *(_lost_nones(selected, encoding) if from_pandas else ()))
+
+
+def in_own_notation(cells: pd.DataFrame, encoding: dict[str, Any]) -> dict[str, Any]:
+    """The encoding with the decimal mark of these cells, if they show one."""
+    selected = _select(cells, encoding)
+    marks = shown_decimals(selected[entry["name"]] for entry in encoding["columns"] if entry["type"] == "number")
+    return {**encoding, "decimal": marks[0], "thousands": OTHER_MARK[marks[0]]} if len(marks) == 1 else encoding
 
 
 def _build(
@@ -161,22 +203,37 @@ def _build(
     return replace(dataset, notes=tuple(notes))
 
 
+def _id_columns(cells: pd.DataFrame, encoding: dict[str, Any], group: str | None) -> list[str]:
+    """Of the columns that are not features, those that tell rows or patients apart."""
+    features = {entry["name"] for entry in encoding["columns"]}
+
+    def is_id(column: pd.Series) -> bool:
+        return column.is_unique and bool((parse_numbers(column).dropna() % 1 == 0).all())
+
+    return [name for name in cells.columns if name == group or (name not in features and is_id(cells[name]))]
+
+
 def _may_be_codes(column: pd.Series, number_columns: int) -> bool:
     """Whether results might be broken down by it. Keeping every column of a wide table as text costs too much."""
     return number_columns <= _MOST_KEPT_COLUMNS and column.nunique() <= _MOST_CODES
 
 
-def _select(cells: pd.DataFrame, encoding: dict[str, Any]) -> dict[str, pd.Series]:
-    """The columns that an encoding needs, under its names for them and with missing values blank."""
+def _find_features(cells: pd.DataFrame, encoding: dict[str, Any]) -> dict[str, str | None]:
+    """The table's name for each column that an encoding needs."""
     names = [entry["name"] for entry in encoding["columns"]]
     spare = cells.columns.difference(names)
     found = {name: name if name in cells.columns else match_name(spare, name) for name in names}
     if absent := [name for name, match in found.items() if match is None]:
         raise InputError(f"The model needs columns that the table lacks: {_listed(absent)}.")
-    markers = encoding.get("missing", ())
+    return found
+
+
+def _select(cells: pd.DataFrame, encoding: dict[str, Any]) -> dict[str, pd.Series]:
+    """The columns that an encoding needs, under its names for them and with missing values blank."""
+    found, markers = _find_features(cells, encoding), encoding.get("missing", ())
     return {
-        name: blank_missing(cells[found[name]], markers, numbers=entry["type"] == "number")
-        for name, entry in zip(names, encoding["columns"], strict=True)
+        entry["name"]: blank_missing(cells[found[entry["name"]]], markers, numbers=entry["type"] == "number")
+        for entry in encoding["columns"]
     }
 
 
@@ -217,6 +274,8 @@ def _filled(column: pd.Series, role: str, *, literal: bool) -> pd.Series:
     text = as_text(column)
     if (gaps := (text if literal else blank_missing(text, numbers=False)) == "").any():
         cure = f", or list the column in data.categorical if that is a {role}" if text[gaps].iloc[0] else ""
+        if role == "class":
+            cure += ", or give the value a class or null in data.recode"
         raise InputError(
             f"{place(text, gaps)}, but every row needs a {role} ({gaps.sum()} without one). Fill in or "
             f"remove such rows{cure}."

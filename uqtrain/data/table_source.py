@@ -6,21 +6,20 @@ from pathlib import Path
 import pandas as pd
 
 from uqtrain.data.cells import HeaderError, naming, read_typed_cells
-from uqtrain.data.columns import holds_numbers, is_empty, is_free_text, looks_like_id, name_words
+from uqtrain.data.columns import holds_numbers, is_empty, is_free_text, is_named_like_patient, looks_like_id, name_words
 from uqtrain.data.numerals import blank_missing, infer_decimal, is_number
+from uqtrain.data.recoding import Recode
 from uqtrain.data.spelling import as_text, find_column, name_key
 from uqtrain.errors import InputError
 
-__all__ = ["TableSource", "guess_source", "plain_target"]
+__all__ = ["CUSTOMARY_TARGETS", "PLAIN_TARGETS", "TableSource", "guess_source", "plain_target"]
 
-_PLAIN_TARGETS = ("label", "target", "class")
-_CUSTOMARY_TARGETS = (
-    *_PLAIN_TARGETS,
+PLAIN_TARGETS = ("label", "target", "class")
+CUSTOMARY_TARGETS = (
+    *PLAIN_TARGETS,
     *("labels", "y", "outcome", "diagnosis", "response", "result", "species"),
     *("default", "churn", "fraud", "survived", "disease"),
 )
-_GROUP_NAMES = {"patient", "subject", "participant", "person", "pid", "mrn"}
-_NUMBERING_WORDS = {"id", "no", "nr", "nbr", "number", "code"}
 _FEW_VALUES = 20
 
 
@@ -37,6 +36,8 @@ class TableSource:
         not_features: The columns that `split.test_where` names.
         encoding: The character encoding of a text file, if it is not UTF-8.
         sheet: The name of a workbook's sheet, if it is not the first that holds a table.
+        recode: The class of each of these values of the target. None means unknown, and the row is left out.
+        classes: The only classes to keep, after `recode`.
     """
 
     path: Path
@@ -51,6 +52,8 @@ class TableSource:
     not_features: tuple[str, ...] = ()
     encoding: str | None = None
     sheet: str | None = None
+    recode: Recode | None = None
+    classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in {None, ".", ","}:
@@ -63,7 +66,7 @@ class TableSource:
 
 def plain_target(cells: pd.DataFrame) -> str:
     """The one column that is called label, target or class."""
-    named = [name for name in cells.columns if name_key(name) in _PLAIN_TARGETS]
+    named = [name for name in cells.columns if name_key(name) in PLAIN_TARGETS]
     if len(named) == 1:
         return named[0]
     likely = ", ".join((named or _likely_targets(cells))[:5])
@@ -125,18 +128,17 @@ def _likely_targets(cells: pd.DataFrame) -> list[str]:
 
     def rank(name: str) -> tuple[int, bool]:
         key = name_key(name)
-        position = _CUSTOMARY_TARGETS.index(key) if key in _CUSTOMARY_TARGETS else len(_CUSTOMARY_TARGETS)
-        return position, not set(name_words(name)) & set(_PLAIN_TARGETS)
+        position = CUSTOMARY_TARGETS.index(key) if key in CUSTOMARY_TARGETS else len(CUSTOMARY_TARGETS)
+        return position, not set(name_words(name)) & set(PLAIN_TARGETS)
 
     def could_be_classes(name: str) -> bool:
-        most = len(cells) if name_key(name) in _PLAIN_TARGETS else min(_FEW_VALUES, max(2, len(cells) // 2))
+        most = len(cells) if name_key(name) in PLAIN_TARGETS else min(_FEW_VALUES, max(2, len(cells) // 2))
         return cells[name].iloc[:1000].nunique() <= most and 2 <= cells[name].nunique() <= most
 
     return sorted(filter(could_be_classes, reversed(cells.columns.tolist())), key=rank)
 
 
 def _looks_like_group(column: pd.Series) -> bool:
-    stem = "".join(word for word in name_words(str(column.name)) if word not in _NUMBERING_WORDS)
-    if stem.removesuffix("id") not in _GROUP_NAMES and stem not in _GROUP_NAMES:
+    if not is_named_like_patient(str(column.name)):
         return False
     return bool((as_text(column) != "").all() and 3 <= column.nunique() < len(column))

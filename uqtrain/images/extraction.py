@@ -37,7 +37,7 @@ class Extraction:
 
     Attributes:
         rows: The positions of the files that could be read.
-        features: float32 `[rows, views, features]`; view 0 is the image itself.
+        features: float32 `[rows, views, features]`, with the views in the order asked for.
         pixels: A digest of each of those rows' decoded pixels.
         unreadable: For the position of every other file, the reason.
     """
@@ -54,7 +54,7 @@ def extract(
     backbone: Pretrained,
     *,
     cache: Path,
-    views: int = 1,
+    views: Sequence[int] = (0,),
     mapper: Mapper = map,
     progress: Progress | None = None,
 ) -> Extraction:
@@ -74,7 +74,7 @@ def extract(
     found = store.read(wanted)
     requests: dict[str, _Request] = {}
     for row, content in contents.items():
-        if missing := tuple(number for number in range(views) if (content, number) not in found):
+        if missing := tuple(number for number in views if (content, number) not in found):
             requests.setdefault(content, _Request(ids[row], content, paths[row], missing))
     if requests:
         failures = _compute(list(requests.values()), backbone, store, mapper, progress or (lambda *_: None))
@@ -82,8 +82,8 @@ def extract(
         found = store.read(wanted)  # So that this load returns the very bits that the next one will.
 
     rows = [row for row in contents if row not in unreadable]
-    features = [[found[contents[row], number][1] for number in range(views)] for row in rows]
-    pixels = [found[contents[row], 0][0] for row in rows]
+    features = [[found[contents[row], number][1] for number in views] for row in rows]
+    pixels = [found[contents[row], views[0]][0] for row in rows]
     return Extraction(rows, np.array(features, np.float32), pixels, dict(sorted(unreadable.items())))
 
 

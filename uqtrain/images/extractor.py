@@ -7,14 +7,17 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from uqtrain.errors import InputError
 from uqtrain.images.augmentation import augment
 from uqtrain.images.backbones import Backbone
+from uqtrain.images.corruptions import corrupt, shrink
 from uqtrain.images.decoding import decode
 from uqtrain.images.pictures import Picture, UnreadableError, pixel_digest
 
@@ -37,7 +40,10 @@ class ImageFile(NamedTuple):
 
 
 class View(NamedTuple):
-    """One view of a file: digests of its bytes and of its decoded pixels, and 0 for the image itself."""
+    """One view of a file: digests of its bytes and of its decoded pixels, and its number.
+
+    0 is the image itself, a positive number an augmented view, and a negative one a corruption.
+    """
 
     content: str
     pixels: str
@@ -95,7 +101,7 @@ class Extractor:
             # A few files at a time, since a decoded film may take hundreds of megabytes.
             for start in range(0, len(batch.files), threads):
                 files, prepared = batch.files[start : start + threads], []
-                for file, decoded in zip(files, pool.map(_decode, files), strict=True):
+                for file, decoded in zip(files, pool.map(partial(_decode, network.backbone), files), strict=True):
                     if isinstance(decoded, Unreadable):
                         unreadable.append(decoded)
                     else:
@@ -118,17 +124,22 @@ class Extractor:
 class _Decoded(NamedTuple):
     picture: Picture
     pixels: str
+    to_corrupt: Image.Image | None
 
 
-def _decode(file: ImageFile) -> _Decoded | Unreadable:
+def _decode(backbone: Backbone, file: ImageFile) -> _Decoded | Unreadable:
     try:
         picture = decode(file.data)
     except UnreadableError as error:
         return Unreadable(file.id, file.content, str(error))
-    return _Decoded(picture, pixel_digest(picture))
+    to_corrupt = shrink(picture, backbone.input_for(picture).shape[-1]) if min(file.views) < 0 else None
+    return _Decoded(picture, pixel_digest(picture), to_corrupt)
 
 
 def _prepare(backbone: Backbone, decoded: _Decoded, view: int) -> np.ndarray:
+    if view < 0:
+        assert decoded.to_corrupt is not None
+        return backbone.input_for(corrupt(decoded.to_corrupt, decoded.pixels, view))
     return backbone.input_for(augment(decoded.picture, decoded.pixels, view))
 
 

@@ -15,11 +15,11 @@ __all__ = ["check_filled", "read_labels_file"]
 _PATH_COLUMNS = ("path", "filepath", "imagepath", "filename", "file", "image")
 
 
-def read_labels_file(source: ImageSource) -> tuple[pd.DataFrame, list[str], list[Path]]:
-    """The table, its paths as listed, and the files that they name."""
+def read_labels_file(source: ImageSource, *, allow_absent: bool = False) -> tuple[pd.DataFrame, list[str], list[Path]]:
+    """The table, its paths as listed, and the files that they name. At least one must exist."""
     table = read_cells(source.path, sep=source.sep, encoding=source.encoding, sheet=source.sheet)
     column = _path_column(table, source.path)
-    check_filled(table, column, source.path)
+    check_filled(table[column], source.path)
     table = table[[not is_hidden(PureWindowsPath(listed).name) for listed in table[column]]]
     if table.empty:
         raise InputError(f"{source.path} lists only hidden files.")
@@ -30,19 +30,19 @@ def read_labels_file(source: ImageSource) -> tuple[pd.DataFrame, list[str], list
         for line, listed, path in zip(table.index, ids, paths, strict=True)
         if path is None
     ]
-    if missing:
+    if len(missing) == len(ids) or (missing and not allow_absent):
         raise InputError(
             f"{len(missing)} of the {len(ids)} images in {source.path} do not exist. "
             f"Relative paths start from that file's folder.{one_per_line(missing)}"
         )
-    return table, ids, [path for path in paths if path is not None]
+    return table, ids, [path or source.path.parent / listed for listed, path in zip(ids, paths, strict=True)]
 
 
-def check_filled(table: pd.DataFrame, column: str, file: Path) -> None:
-    if empty := [str(line) for line in table.index[table[column] == ""]]:
+def check_filled(column: pd.Series, file: Path, *, cure: str = "") -> None:
+    if empty := [str(line) for line in column.index[column == ""]]:
         raise InputError(
-            f"{file}: column {column!r} is empty in {table.index.name} {a_few(empty, 10)}. "
-            "Fill in or remove those rows."
+            f"{file}: column {column.name!r} is empty in {column.index.name} {a_few(empty, 10)}. "
+            f"Fill in or remove those rows{cure}."
         )
 
 

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from uqtrain.data.cells import find_column, unify_spellings
+from uqtrain.data.recoding import check_recoding, recode_labels
 from uqtrain.errors import InputError
 from uqtrain.images.backbones import check_backbone
 from uqtrain.images.folders import find_images, is_image, label_by_folder
 from uqtrain.images.labels_file import check_filled, read_labels_file
 from uqtrain.images.source import ImageSource
 
-__all__ = ["Listing", "NoLabelsError", "list_images", "list_unlabelled"]
+__all__ = ["Listing", "NoLabelsError", "list_images", "list_new_images", "list_unlabelled"]
 
 
 class NoLabelsError(InputError):
@@ -29,6 +30,7 @@ class Listing:
         labels: The name of each image's class.
         groups: Each image's patient ("" where the cell is empty), or None without `data.group`.
         columns: The labels file's columns as text; for folders `path`, `label` and perhaps `folder`.
+            The target is as it was before `recode`.
         notes: What the user should be told about how the images were found.
     """
 
@@ -58,8 +60,13 @@ def list_images(source: ImageSource) -> Listing:
         notes = []
 
     target = find_column(table, source.target or "label", key="data.target")
-    check_filled(table, target, source.path)
-    table = table.assign(**{target: unify_spellings(table[target])}).reset_index(drop=True)
+    table = table.assign(**{target: unify_spellings(table[target])})
+    check_recoding(table[target], source.recode, source.classes)
+    labels, left_out = recode_labels(table[target], source.recode, source.classes)
+    check_filled(labels, source.path, cure=", or give the value '' a class or null in data.recode")
+    rows = table.index.get_indexer(labels.index)
+    table = table.iloc[rows].reset_index(drop=True)
+    notes += left_out
     groups = None
     if source.group is None:
         notes.append(
@@ -73,18 +80,29 @@ def list_images(source: ImageSource) -> Listing:
         groups = unify_spellings(table[group]).to_numpy(str)
         if unknown := (groups == "").sum():
             notes.append(f"{unknown} image(s) have no {group!r}. Each counts as a patient of its own.")
-    return Listing(tuple(paths), np.array(ids), table[target].to_numpy(str), groups, table, tuple(notes))
+    return Listing(
+        tuple(paths[row] for row in rows), np.array(ids)[rows], labels.to_numpy(str), groups, table, tuple(notes)
+    )
 
 
 def list_unlabelled(source: ImageSource) -> tuple[list[str], list[Path]]:
-    """The ids and paths of one image, of all those below a folder, or of those in a table."""
+    return list_new_images(source)[1:]
+
+
+def list_new_images(source: ImageSource) -> tuple[pd.DataFrame, list[str], list[Path]]:
+    """One image, all those below a folder, or those in a table: that table's columns, the ids and the paths.
+
+    Some of a table's files may not exist.
+    """
     path = source.path
     if path.is_dir():
         ids, _ = find_images(path)
-        return ids, [path / name for name in ids]
+        return pd.DataFrame(index=range(len(ids))), ids, [path / name for name in ids]
     if not path.is_file():
         raise InputError(f"There is no image, folder or table {path}.")
-    return ([path.name], [path]) if is_image(path) else read_labels_file(source)[1:]
+    if is_image(path):
+        return pd.DataFrame(index=range(1)), [path.name], [path]
+    return read_labels_file(source, allow_absent=True)
 
 
 def _read_class_folders(source: ImageSource) -> tuple[pd.DataFrame, list[str]]:

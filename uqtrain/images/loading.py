@@ -33,7 +33,7 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
         listing.paths,
         backbone,
         cache=cache,
-        views=1 + source.augment,
+        views=range(1 + source.augment),
         mapper=mapper,
         progress=progress,
     )
@@ -65,6 +65,8 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
             "weights_sha256": backbone.weights_sha256,
             "weights_file": source.weights.name if source.weights else None,
             "preprocessing": PREPROCESSING,
+            **({"target": source.target} if source.target else {}),
+            **({"id_columns": [source.group]} if source.group else {}),
         },
         notes=(*notes, *duplicate_notes(extraction.pixels, ids, labels)),
     )

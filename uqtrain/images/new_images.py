@@ -1,6 +1,7 @@
 """Features of new images, made just as those that a model was trained on."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,12 +10,13 @@ import numpy as np
 
 from uqtrain.errors import InputError, one_per_line
 from uqtrain.images.backbones import Pretrained, identify
-from uqtrain.images.extraction import extract
+from uqtrain.images.extraction import Extraction, Progress, extract
+from uqtrain.images.extractor import Mapper
 from uqtrain.images.listing import list_unlabelled
 from uqtrain.images.pictures import PREPROCESSING
 from uqtrain.images.source import ImageSource
 
-__all__ = ["encode_image_files", "encode_images"]
+__all__ = ["encode_image_files", "encode_images", "extract_as_trained"]
 
 
 def encode_images(
@@ -28,18 +30,33 @@ def encode_images(
 def encode_image_files(paths: Sequence[Path], encoding: dict[str, Any], *, weights: Path | None = None) -> np.ndarray:
     """float32 `[files, features]`, by the backbone that `Dataset.encoding` describes."""
     files = [Path(path) for path in paths]
-    if not files:
-        raise InputError("There are no images to encode.")
-    backbone = _same_backbone(encoding, weights)
-    with TemporaryDirectory() as scratch:
-        extraction = extract([str(file) for file in files], files, backbone, cache=Path(scratch))
+    extraction = extract_as_trained(files, encoding, weights=weights)
     if extraction.unreadable:
         reasons = one_per_line(f"{files[row]}: {why}" for row, why in extraction.unreadable.items())
         raise InputError(f"{len(extraction.unreadable)} of the {len(files)} images cannot be read:{reasons}")
     return extraction.features[:, 0]
 
 
-def _same_backbone(encoding: dict[str, Any], weights: Path | None) -> Pretrained:
+def extract_as_trained(
+    paths: Sequence[Path],
+    encoding: dict[str, Any],
+    *,
+    views: Sequence[int] = (0,),
+    weights: str | Path | None = None,
+    cache: Path | None = None,
+    mapper: Mapper = map,
+    progress: Progress | None = None,
+) -> Extraction:
+    """What can be had of these files by the backbone that an encoding describes. Without a cache, nothing is kept."""
+    if not paths:
+        raise InputError("There are no images to encode.")
+    backbone = _same_backbone(encoding, Path(weights) if weights else None, cache)
+    with nullcontext(cache) if cache else TemporaryDirectory() as folder:
+        ids = [str(path) for path in paths]
+        return extract(ids, paths, backbone, cache=Path(folder), views=views, mapper=mapper, progress=progress)
+
+
+def _same_backbone(encoding: dict[str, Any], weights: Path | None, cache: Path | None) -> Pretrained:
     if encoding.get("kind") != "images":
         raise InputError("This model was not trained on images.")
     if encoding["preprocessing"] != PREPROCESSING:
@@ -50,7 +67,7 @@ def _same_backbone(encoding: dict[str, Any], weights: Path | None) -> Pretrained
     name, expected = encoding["backbone"], encoding["weights_sha256"]
     if weights is None and (file := encoding.get("weights_file")):
         raise InputError(f"This model was trained with the weights file {file!r}. Give it as the weights.")
-    backbone = identify(name, weights)
+    backbone = identify(name, weights, cache=cache)
     if backbone.weights_sha256 != expected:
         raise InputError(
             f"The weights {f'in {weights}' if weights else f'of {name}'} are not those that this model was "

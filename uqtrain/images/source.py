@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from uqtrain.data.recoding import Recode
 from uqtrain.errors import InputError
 
 __all__ = ["ImageSource"]
@@ -25,6 +26,8 @@ class ImageSource:
         sep: The labels file's separator, if it is not to be inferred.
         encoding: The labels file's character encoding, if it is not UTF-8.
         sheet: The sheet of a workbook of labels, if it is not the first.
+        recode: The class of each of these labels. None means unknown, and the image is left out.
+        classes: The only classes to keep, after `recode`.
     """
 
     path: Path
@@ -37,6 +40,8 @@ class ImageSource:
     sep: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    recode: Recode | None = None
+    classes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.augment, int) or not 0 <= self.augment <= MAX_AUGMENT:

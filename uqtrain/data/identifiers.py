@@ -1,0 +1,26 @@
+"""The columns that say which case a row is and what its class is, which go with its prediction."""
+
+from typing import Any
+
+import pandas as pd
+
+from uqtrain.data.columns import is_named_like_id, is_named_like_patient
+from uqtrain.data.spelling import as_text, name_key
+from uqtrain.data.table_source import CUSTOMARY_TARGETS
+
+__all__ = ["identifying_columns"]
+
+
+def identifying_columns(cells: pd.DataFrame, encoding: dict[str, Any]) -> pd.DataFrame:
+    """As text, those that the encoding records under `target` and `id_columns`, and others that are named so."""
+    features = {name_key(entry["name"]) for entry in encoding.get("columns", ())}
+    targets = [encoding["target"]] if "target" in encoding else CUSTOMARY_TARGETS
+    recorded = set(map(name_key, [*targets, *encoding.get("id_columns", ())]))
+
+    def identifies(name: str) -> bool:
+        if is_named_like_id(name):  # Even one that was left among the features.
+            return True
+        return name_key(name) not in features and (name_key(name) in recorded or is_named_like_patient(name))
+
+    kept = {name: as_text(cells[name]).array for name in cells.columns if identifies(str(name))}
+    return pd.DataFrame(kept, index=range(len(cells)))

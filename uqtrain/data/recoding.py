@@ -1,0 +1,92 @@
+"""From the target's values as written to classes: `data.recode`, then `data.classes`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import pandas as pd
+
+from uqtrain.data.spelling import unify_spellings, value_key
+from uqtrain.errors import InputError, a_few, counted, suggest
+
+__all__ = ["Recode", "check_recoding", "match_label", "recode_labels"]
+
+Recode = Mapping[str, str | None]
+
+
+def match_label(names: Iterable[str], value: str) -> str | None:
+    """The name that is another spelling of `value`, or failing that the same number.
+
+    >>> match_label(["ill", "well"], "Well "), match_label(["0", "1"], "1.000"), match_label(["0", "1"], "2")
+    ('well', '1', None)
+    """
+    names = list(names)
+    for key in (value_key, _number):
+        wanted = key(value)
+        for name in names:
+            if wanted is not None and key(name) == wanted:
+                return name
+    return None
+
+
+def recode_labels(written: pd.Series, recode: Recode | None, classes: Sequence[str]) -> tuple[pd.Series, list[str]]:
+    """The labels of the rows that are kept, under their index in `written`, and notes on the others.
+
+    An empty label that `recode` does not mention is kept, since only the caller knows whether it may be.
+    """
+    if not recode and not classes:
+        return written, []
+    labels = {value: _recoded(value, recode or {}) for value in written.unique()}
+    unknown = [value for value, label in labels.items() if label is None]
+    unwanted = [value for value, label in labels.items() if label and not _is_wanted(label, classes)]
+    notes = [
+        f"Left out {counted(int(written.isin(values).sum()), 'row')} {reason}: {_listed(values)}."
+        for values, reason in [(unknown, "that data.recode marks as unknown"), (unwanted, "outside data.classes")]
+        if values
+    ]
+    kept = written[~written.isin(unknown + unwanted)]
+    if kept.empty:
+        raise InputError(" ".join(["No row is left.", *notes]))
+    return unify_spellings(kept.map(labels).astype(str)), notes
+
+
+def check_recoding(written: pd.Series, recode: Recode | None, classes: Sequence[str]) -> None:
+    """Refuse keys that contradict each other or name what the data lacks, as a typing error does."""
+    recode = recode or {}
+    if not recode and not classes:
+        return
+    values = written.unique().tolist()
+    for key, label in recode.items():
+        if label is not None and not label.strip():
+            raise InputError(f"data.recode: {key!r} is given an empty class. Name one, or write null for unknown.")
+        first = next(other for other in recode if value_key(other) == value_key(key))
+        if recode[first] != label:
+            raise InputError(f"data.recode: {first!r} and {key!r} are one value, but are given different classes.")
+        # Only a value that should add rows to a class must be there.
+        if key and label and _is_wanted(label, classes) and match_label(values, key) is None:
+            raise InputError(f"data.recode: no row has the value {key!r}. {suggest(key, sorted(values))}")
+    present = sorted({label for value in values if (label := _recoded(value, recode))})
+    for name in classes:
+        if match_label(present, name) is None:
+            after = " after data.recode" if recode else ""
+            raise InputError(f"data.classes: no row has the class {name!r}{after}. {suggest(name, present)}")
+    if len(set(map(value_key, classes))) == 1:
+        raise InputError(f"data.classes keeps only {classes[0]!r}. A classifier needs two classes or more.")
+
+
+def _recoded(value: str, recode: Recode) -> str | None:
+    key = match_label(recode, value)
+    return value if key is None else recode[key]
+
+
+def _is_wanted(label: str, classes: Sequence[str]) -> bool:
+    return not classes or match_label(classes, label) is not None
+
+
+def _number(text: str) -> float | None:
+    with suppress(ValueError):
+        return float(text)
+    return None
+
+
+def _listed(values: list[str]) -> str:
+    return a_few([repr(value) for value in sorted(values)], 8)
