@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from uqtrain.data.layout import Layout
+from uqtrain.data.layout import MOST_CODES, Layout
 from uqtrain.errors import InputError, a_few, counted
 
 __all__ = ["BatchTest", "Difference", "compare_batch", "find_overlap"]
@@ -106,11 +106,12 @@ def find_overlap(known: np.ndarray, batch: np.ndarray, encoding: dict[str, Any])
 
 
 class _Aspect(NamedTuple):
-    """One way in which a column can differ."""
+    """One way in which a column can differ. A `share` is that of the rows whose feature has `value`."""
 
     kind: str
     column: int
     feature: int
+    value: float = 1
 
 
 def _one_row_each(rows: int, groups: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
@@ -133,12 +134,15 @@ def _aspects(pooled: np.ndarray, layout: Layout) -> Iterator[tuple[_Aspect, np.n
         if layout.is_number[column]:
             ranks = _ranks(pooled[:, start])[:, 0]
             yield _Aspect("level", column, start), ranks
-            if len(np.unique(ranks[~missing[:, column]])) > 2:
+            if len(values := np.unique(pooled[~missing[:, column], start])) <= MOST_CODES:
+                for value in values.tolist():
+                    yield _Aspect("share", column, start, value), pooled[:, start] == value
+            else:
                 yield _Aspect("spread", column, start), _ranks(np.where(missing[:, column], np.nan, abs(ranks)))[:, 0]
         else:
             yield _Aspect("unseen", column, start), unseen[:, column]
             for feature in np.flatnonzero(layout.owners == column).tolist():
-                yield _Aspect("category", column, feature), pooled[:, feature] == 1
+                yield _Aspect("share", column, feature), pooled[:, feature] == 1
 
 
 def _permuted(values: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -166,15 +170,16 @@ def _phrase(aspect: _Aspect, batch: np.ndarray, training: np.ndarray, layout: La
         if aspect.kind == "unseen":
             share = (rows[:, layout.owners == aspect.column].sum(axis=1) == 0).mean()
         else:
-            share = (np.isnan(values) if aspect.kind == "missing" else values == 1).mean()
+            share = (np.isnan(values) if aspect.kind == "missing" else values == aspect.value).mean()
         return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
 
+    category = layout.categories[aspect.feature]
     subject = {
         "level": "mean",
         "spread": "the middle 80% of values run from",
         "missing": "missing in",
         "unseen": "an unseen category in",
-        "category": f"{layout.categories[aspect.feature]!r} in",
+        "share": f"{category!r} in" if category else f"the value {aspect.value:g} in",
     }[aspect.kind]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # One side has no values.
         return f"{subject} {figure(batch)} here against {figure(training)} in training"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from uqtrain.data.layout import Layout
+from uqtrain.data.layout import MOST_CODES, Layout
 from uqtrain.errors import InputError, one_per_line
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ _TABLE_LEVELS = {
     "missing": ((0.1, 0.3, 0.6), "{:.0%} of the values"),
     "unit": ((2.2, 18, 1000), "one column × {:g}"),  # Pounds for kilograms, glucose in mg/dl, grams for kilograms.
 }
-_MOST_CODES = 10
 
 
 class Corrupted(NamedTuple):
@@ -129,7 +128,7 @@ def _of_rows(
 def _measurements(reference: np.ndarray, layout: Layout) -> np.ndarray:
     """The features that hold numbers, without those that look like codes, unless all do."""
     numbers = layout.starts[layout.is_number]
-    many = [len(np.unique(values[~np.isnan(values)])) > _MOST_CODES for values in reference[:, numbers].T]
+    many = [len(np.unique(values[~np.isnan(values)])) > MOST_CODES for values in reference[:, numbers].T]
     return numbers[many] if any(many) else numbers
 
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from uqtrain.errors import InputError
 
-__all__ = ["Layout"]
+__all__ = ["MOST_CODES", "Layout"]
+
+MOST_CODES = 10  # A column of numbers with no more values than this holds codes rather than measurements.
 
 
 @dataclass(frozen=True)
