@@ -159,7 +159,8 @@ def batches(name: str, data: Dataset, others: dict[str, np.ndarray]) -> dict[str
     tests = {n: compare_batch(data.features, x, data.encoding, training_groups=data.groups) for n, x in others.items()}
     return {
         "training data": name,
-        f"of {BATCHES} same-source batches, said to differ": f"{sum(differs[:100])} of the first 100, {percent(differs)} of all",
+        f"of {BATCHES} same-source batches, said to differ": percent(differs),
+        "of the first 100": str(sum(differs[:100])),
         "other sources": ", ".join(f"{other}: p = {test.p_value:.3f}" for other, test in tests.items()),
     }
 
