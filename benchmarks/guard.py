@@ -95,12 +95,12 @@ def guard_flags(data: Dataset, split: Split) -> PerRow:
 
 
 def rival_flags(distance: Distance, data: Dataset, split: Split) -> PerRow:
-    """With a threshold that is set as the guard's is, on validation rows and five folds of the training rows."""
+    """With a threshold that is set as the guard's is, on validation rows and ten folds of the training rows."""
     training, validation, _ = split
     measure = distance(data.features[training], data.labels[training])
     scores = [measure(data.features[validation])]
-    for fold in range(5):
-        inside, outside = training & (data.groups % 5 == fold), training & (data.groups % 5 != fold)
+    for fold in range(10):
+        inside, outside = training & (data.groups % 10 == fold), training & (data.groups % 10 != fold)
         scores.append(distance(data.features[outside], data.labels[outside])(data.features[inside]))
     ordered = np.sort(np.concatenate(scores))
     threshold = ordered[-int(FALSE_ALARMS * (len(ordered) + 1))]

@@ -14,9 +14,9 @@ from uqtrain.mahalanobis import Mahalanobis
 __all__ = ["FALSE_ALARMS", "Familiarity", "Guard"]
 
 FALSE_ALARMS = 0.02
-IMAGE_SHRINKAGE, TABLE_SHRINKAGE = 0.25, 0.01
+IMAGE_SHRINKAGE, TABLE_SHRINKAGE = 0.5, 0.01
 
-_FOLDS = 5
+_FOLDS = 10  # A fit on fewer rows gives larger distances, so five would set the threshold too high.
 _ENOUGH_ALARMS = 10  # A threshold is steady enough when it is the distance of about this many patients from the top.
 _CHECK_SHARE = 0.25  # Of the false alarms, the most that each of a table's checks may use.
 _MOST_FITTED_ROWS, _ROWS_AT_ONCE = 20_000, 4096
@@ -173,9 +173,9 @@ def _is_empty(features: np.ndarray) -> np.ndarray:
 def _points(features: np.ndarray, layout: Layout | None, profile: Profile | None) -> np.ndarray:
     if layout and profile:
         return profile.points(features, layout)
-    # Roots tame the long tails of a backbone's features. Unit length would too, but length is evidence.
+    # A power below 1 shortens the long tails of a backbone's features. Unit length would discard evidence.
     values = np.nan_to_num(features).astype(np.float64)
-    return np.sign(values) * np.sqrt(np.abs(values))
+    return np.sign(values) * np.cbrt(np.square(values))
 
 
 def _calibrate(scores: np.ndarray, false_alarms: float) -> tuple[float, np.ndarray]:

@@ -34,9 +34,9 @@ def test_distances_agree_with_scikit_learn(width):
     rng = np.random.default_rng(0)
     features = (rng.normal(size=(100, width)) @ rng.normal(size=(width, width))).astype(np.float32)
     values = features.astype(np.float64)
-    roots = np.sign(values) * np.abs(values) ** 0.5
+    powers = np.sign(values) * np.abs(values) ** (2 / 3)
     standardised = (values - values[:82].mean(axis=0)) / values[:82].std(axis=0)
-    for encoding, points, shrinkage in [(IMAGES, roots, IMAGE_SHRINKAGE), (FEATURES, standardised, TABLE_SHRINKAGE)]:
+    for encoding, points, shrinkage in [(IMAGES, powers, IMAGE_SHRINKAGE), (FEATURES, standardised, TABLE_SHRINKAGE)]:
         expected = ShrunkCovariance(shrinkage=shrinkage).fit(points[:82]).mahalanobis(points) ** 0.5
         assert_allclose(fit(features, encoding)(features).distance, expected, rtol=1e-6)
 
