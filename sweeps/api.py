@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from sweeps.definition.messages import explain
 from sweeps.definition.requirement import metric_name
 from sweeps.definition.spec import RuleChanges
+from sweeps.display import Display
 from sweeps.errors import UnfinishedError
 from sweeps.evaluation.estimates import differences, interval_method
 from sweeps.evaluation.results import Results
@@ -60,7 +61,6 @@ def run(
         UnfinishedError: Work was left undone; the same call carries on.
     """
     from sweeps.definition.sweep_file import load_sweep
-    from sweeps.display import Display
     from sweeps.runner import require_finished, run_sweep
 
     dataset = _dataset(features, labels, groups)
@@ -131,7 +131,9 @@ class StoredSweep:
             certificate = certify(choice.winner.evaluation, max_risk, confidence=confidence, seed=seed)
         found = verdict(self._results, choice, certificate, seed=seed)
         if save:
-            self._save(choice.criteria)
+            self._results.save_rules(choice.criteria.changes)
+            with Display() as display:
+                self._publish(display)
         return found
 
     def leaderboard(self, **rules: Unpack[Rules]) -> pd.DataFrame:
@@ -186,6 +188,7 @@ class StoredSweep:
         max_risk: float | None = None,
         confidence: float = 0.95,
         force: bool = False,
+        guard: bool = True,
         **rules: Unpack[Rules],
     ) -> "Model":
         """Retrain one seed, and write it as a model folder. `force` replaces a model that is there."""
@@ -202,7 +205,65 @@ class StoredSweep:
             max_risk=max_risk,
             confidence=confidence,
             force=force,
+            has_guard=guard,
         )
+
+    def validate(
+        self,
+        data: str | Path | pd.DataFrame,
+        *,
+        name: str | None = None,
+        seeds: int | None = None,
+        labelled: bool = True,
+        address: str | None = None,
+        quiet: bool = False,
+    ) -> dict[str, Any]:
+        """Apply the current choice to another source's data, as `validate --json` prints it. It chooses nothing."""
+        from sweeps.robustness.validation import validate
+
+        source = data if isinstance(data, pd.DataFrame) else Path(data)
+        with Display(quiet=quiet) as display:
+            found = validate(
+                self._results,
+                self._choice({}),
+                source,
+                display,
+                name=name,
+                seeds=seeds,
+                labelled=labelled,
+                address=address,
+            )
+            self._publish(display)
+        return found
+
+    def stress(
+        self,
+        *,
+        seeds: int | None = None,
+        runners_up: int = 2,
+        images: str | Path | None = None,
+        address: str | None = None,
+        quiet: bool = False,
+    ) -> dict[str, Any]:
+        """Apply the current choice to damaged test rows, as `stress --json` prints it.
+
+        `images` is where the sweep's images now lie, if they have moved.
+        """
+        from sweeps.robustness.stress import stress
+
+        moved_to = None if images is None else Path(images)
+        with Display(quiet=quiet) as display:
+            found = stress(
+                self._results,
+                self._choice({}),
+                display,
+                seeds=seeds,
+                runners_up=max(0, runners_up),
+                images=moved_to,
+                address=address,
+            )
+            self._publish(display)
+        return found
 
     def sync(self, uri: str | None = None, *, repair: bool = False) -> str:
         """Bring MLflow in line with the folder, and say what was done. `repair` first mends the embedded store."""
@@ -210,14 +271,15 @@ class StoredSweep:
 
         return sync_folder(self._results.folder, uri, repair_first=repair)
 
-    def _save(self, criteria: Criteria) -> None:
-        self._results.save_rules(criteria.changes)
+    def _publish(self, display: Display) -> None:
+        """Bring any report, and MLflow, in line with what was just stored."""
+        display.step("Writing to the report and MLflow")
         if (self._results.folder.report / "index.html").exists():
             self.report()
         try:
             self.sync()
         except (UnfinishedError, InputError) as error:
-            warnings.warn(f"The rules are saved. MLflow lacks them until `uqsweep sync`: {error}", stacklevel=3)
+            warnings.warn(f"This is stored. MLflow lacks it until `uqsweep sync`: {error}", stacklevel=3)
 
     def _choice(self, rules: Rules) -> Choice:
         return choose(self._results, self._criteria(rules))

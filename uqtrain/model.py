@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from itertools import compress
 from pathlib import Path
@@ -17,6 +18,7 @@ from uqtrain.conformal import PredictionSets
 from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.errors import InputError
 from uqtrain.files import write_atomically
+from uqtrain.guard import Guard
 from uqtrain.learner import Fitted, within
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.learners.networks import Networks
@@ -29,6 +31,7 @@ __all__ = ["Model"]
 
 FORMAT_VERSION = 2
 DESCRIPTION, PREPROCESSING, WEIGHTS = "model.json", "preprocessing.safetensors", "weights.safetensors"
+GUARD = "guard.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,7 @@ class Model:
 
     Attributes:
         threshold: A row whose `score` is at least this is uncertain. `entropy` is the unit of entropies.
+        guard: Flags cases that are unlike the training rows.
         cut: The operating point, if it is not the most probable class that is predicted.
         params: The configuration's settings.
         encoding: How new input becomes features; for images, the backbone's identity.
@@ -55,6 +59,7 @@ class Model:
     score: str = "entropy"
     cut: Cut | None = None
     sets: PredictionSets | None = None
+    guard: Guard | None = None
 
     @property
     def rule(self) -> Rule:
@@ -76,6 +81,9 @@ class Model:
             fitted = _load_fitted(keys["params"], load_file(folder / WEIGHTS), shape)
             for name, kind in {"cut": Cut, "sets": PredictionSets}.items():
                 keys[name] = kind(**keys[name]) if keys.get(name) else None
+            keys["guard"] = (
+                Guard.from_arrays(load_file(folder / GUARD), keys["encoding"]) if keys.get("guard") else None
+            )
             return cls(**keys, preprocessor=preprocessor, predictor=fitted)
         except InputError:
             raise
@@ -87,35 +95,55 @@ class Model:
         write_atomically(folder / WEIGHTS, save(arrays))
         write_atomically(folder / PREPROCESSING, save(self.preprocessor.arrays()))
         keys = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in {"preprocessor", "predictor"}}
+        if self.guard:
+            write_atomically(folder / GUARD, save(self.guard.arrays()))
+            keys["guard"] = {"false_alarms": self.guard.false_alarms}
         write_atomically(
             folder / DESCRIPTION, json.dumps({"format": FORMAT_VERSION, **keys}, indent=2, default=asdict).encode()
         )
 
-    def predict(self, rows: NewRows, *, weights: str | Path | None = None) -> pd.DataFrame:
-        """The columns `id`, `prediction`, `p_<class>`..., `entropy` and `uncertain`.
+    def predict(
+        self, rows: NewRows, *, weights: str | Path | None = None, progress: Callable[[int, int], None] | None = None
+    ) -> pd.DataFrame:
+        """A row for each case: its class, probabilities and flags, and then its own label and id columns.
 
         Args:
             rows: What the sweep was given: a table or its file, features or their .npz, or images as a
                 file, a folder, a list of files, or a table with a `path` column.
             weights: The backbone's file, if the sweep named one.
+            progress: Is told how many images are done, and of how many.
         """
-        cases = read_new_rows(rows, self.encoding, len(self.preprocessor.mean), weights=weights)
+        cases = read_new_rows(rows, self.encoding, len(self.preprocessor.mean), weights=weights, progress=progress)
         for note in cases.notes:
             warnings.warn(note, stacklevel=2)
-        outputs = self.predictor.predict(self.preprocessor.transform(cases.features))
+        table = self._decide(cases.features)
+        if (is_unread := cases.unreadable != "").any():  # What the model made of them is no prediction.
+            for name, column in table.items():
+                table.loc[is_unread, name] = {"f": np.nan, "b": name != "unfamiliar"}.get(column.dtype.kind, "")
+            table.loc[is_unread, "cause"] = [f"unreadable: {why}" for why in cases.unreadable[is_unread]]
+        table.insert(0, "id", cases.ids)
+        own = cases.columns.rename(columns=lambda name: f"input_{name}" if name in table.columns else name)
+        return pd.concat([table, own], axis=1)
+
+    def _decide(self, features: np.ndarray) -> pd.DataFrame:
+        outputs, rows = self.predictor.predict_features(features, self.preprocessor), len(features)
         decision = self.rule(outputs)
-        in_set = None if self.sets is None else self.sets(outputs.probabilities)
-        is_empty = False if in_set is None else ~in_set.any(1)
+        familiarity = self.guard(features) if self.guard else None
+        unfamiliar = familiarity.unfamiliar if familiarity else np.zeros(rows, bool)
+        in_set = self.sets(outputs.probabilities) if self.sets else np.ones((rows, 1), bool)
+        causes = [familiarity.cause if familiarity else "", "uncertain", "no class fits"]
+        reasons = [unfamiliar, decision.uncertain, ~in_set.any(1)]
         return pd.DataFrame(
             {
-                "id": cases.ids,
                 "prediction": np.array(self.classes)[decision.prediction],
                 **{f"p_{name}": column for name, column in zip(self.classes, outputs.probabilities.T, strict=True)},
                 "entropy": ENTROPIES[self.entropy](outputs),
                 "uncertain": decision.uncertain,
                 "score": decision.score,
-                "refer": decision.uncertain | is_empty,
-                **({} if in_set is None else {"set": ["|".join(compress(self.classes, row)) for row in in_set]}),
+                "unfamiliar": unfamiliar,
+                "refer": np.any(reasons, 0),
+                **({"set": ["|".join(compress(self.classes, row)) for row in in_set]} if self.sets else {}),
+                "cause": np.select(reasons, causes, "").astype(str),
             }
         )
 

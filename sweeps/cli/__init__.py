@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from sweeps.cli import browsing, choosing, jobs, models, running, starting
+from sweeps.cli import browsing, choosing, jobs, models, robustness, running, starting
 from sweeps.environment import NO_TELEMETRY
 from sweeps.errors import UnfinishedError
 from uqtrain.errors import InputError
@@ -32,6 +32,7 @@ _PANELS: dict[str, list[Any]] = {
         choosing.results,
         choosing.predictions,
     ],
+    "Check": [robustness.validate, robustness.stress],
     "Use": [models.export, models.predict, models.features, models.evaluate],
 }
 for _panel, _commands in _PANELS.items():

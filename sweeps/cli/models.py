@@ -1,6 +1,7 @@
 """`export`, `predict`, `features` and `evaluate`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -49,6 +50,9 @@ def export(
     max_risk: MaxRisk = None,
     confidence: Confidence = 0.95,
     force: Annotated[bool, Option("--force", help="Replace a model that is already there.")] = False,
+    guard: Annotated[
+        bool, Option(help="Flag input unlike the training rows, unless the sweep file says not to.")
+    ] = True,
 ) -> None:
     """Retrain one seed of the chosen configuration, and write it as a model folder."""
     rules = rules_among(locals())
@@ -64,6 +68,7 @@ def export(
         max_risk=max_risk,
         confidence=confidence,
         force=force,
+        guard=guard,
         **rules,
     )
     rule = rule_text({"threshold": model.threshold, "score": model.score, "cut": model.cut and model.cut.probability})
@@ -83,7 +88,8 @@ def predict(
     csv: Csv,
     weights: Weights = None,
 ) -> None:
-    """Classify new cases, and mark the uncertain ones."""
+    """Classify new cases, and mark the uncertain and the unfamiliar ones."""
+    from sweeps.display import Display
     from sweeps.report.spreadsheets import write_csv
     from uqtrain import InputError, Model, plugins
 
@@ -91,9 +97,17 @@ def predict(
         raise InputError(f"--csv {csv} is the input, which would be lost. Name another file.")
     for folder in (Path.cwd(), model.absolute() / "code"):
         plugins.look_in(folder)
-    table = Model.load(model).predict(cases, weights=weights)
+    with Display() as display:
+        display.step("Predicting")
+        loaded = Model.load(model)
+        table = loaded.predict(cases, weights=weights, progress=partial(display.counted, "Reading the images"))
     write_csv([table], csv)
-    print(f"Wrote {len(table):,} rows to {csv}; {table['uncertain'].sum():,} are uncertain.", file=sys.stderr)
+    uncertain, unfamiliar, referred = (f"{table[column].sum():,}" for column in ("uncertain", "unfamiliar", "refer"))
+    guarded = f"{unfamiliar} unfamiliar" if loaded.guard else "no guard looked for unfamiliar ones"
+    print(
+        f"Wrote {len(table):,} rows to {csv}; {uncertain} are uncertain, and {guarded}. Refer {referred}.",
+        file=sys.stderr,
+    )
 
 
 def features(
@@ -105,8 +119,6 @@ def features(
     skip_unreadable: Annotated[bool, Option("--skip-unreadable", help="Go on without such images.")] = False,
 ) -> None:
     """Extract features from images, and nothing more."""
-    from functools import partial
-
     from sweeps.display import Display
     from sweeps.environment import feature_cache
     from uqtrain import plugins

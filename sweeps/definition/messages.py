@@ -1,7 +1,7 @@
 """Pydantic's complaints, worded as the key, the fault and the nearest valid name."""
 
 import re
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -47,6 +47,7 @@ def _nearest_key(root: Any, location: tuple[str, ...]) -> str:
     model = root
     for key in location[:-1]:
         model = model.model_fields[key].annotation
+        model = next((each for each in get_args(model) if hasattr(each, "model_fields")), model)
     valid = getattr(model, "model_fields", Range.model_fields)
     for section, field in root.model_fields.items():
         if location[-1] in getattr(field.annotation, "model_fields", ()):

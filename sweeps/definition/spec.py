@@ -22,6 +22,7 @@ from sweeps.definition.requirement import Requirement, metric_name
 from uqtrain import plugins
 from uqtrain.data.builtin import BUILTIN, DEFAULT_NOISE
 from uqtrain.data.preprocessing import Oversampling
+from uqtrain.guard import FALSE_ALARMS
 from uqtrain.scores import EntropyUnit, get_score
 from uqtrain.targets import Task
 
@@ -46,6 +47,8 @@ SOURCE_KEYS = {
     "features": set(),
     "builtin": {"noise"},
 }
+for _source in ("table", "images"):
+    SOURCE_KEYS[_source] |= {"recode", "classes"}
 
 
 def _listed(value: Any) -> Any:
@@ -176,6 +179,10 @@ class Data(Section):
     positive: Text | None = Field(None, description="Of two classes, the one whose sensitivity is meant.")
     pca: int | None = Field(None, ge=1, description="Principal components to keep.")
     oversample: Oversampling = "none"
+    recode: dict[Text, Text | None] = Field(
+        {}, description="New classes for values of the target. null leaves a row out."
+    )
+    classes: Texts = Field([], description="The only classes to keep.")
 
     @property
     def source(self) -> str | None:
@@ -282,6 +289,15 @@ class Resources(Section):
     )
 
 
+class GuardKeys(Section):
+    false_alarms: float = Field(FALSE_ALARMS, gt=0, lt=1, description="The share of ordinary cases that it flags.")
+
+
+def _guard(value: Any) -> Any:
+    """It is stored as false too, since null would be taken for an empty section."""
+    return value if value is False else GuardKeys.model_validate({} if value is True else value)
+
+
 class Tracking(Section):
     uri: str | None = Field(None, description="An MLflow server. By default, a store in the runs folder.")
 
@@ -300,6 +316,9 @@ class SweepSpec(Section):
     tracking: Tracking = Tracking()
     baselines: Annotated[Texts, AfterValidator(_distinct)] = Field([], description="Methods that get all seeds.")
     scores: Scores = Field(["entropy"], description="What may measure uncertainty. The choice is among them too.")
+    guard: Annotated[GuardKeys | Literal[False], BeforeValidator(_guard)] = Field(
+        GuardKeys(), description="Flags unfamiliar input in exported models. false turns it off."
+    )
 
     @property
     def rules(self) -> RuleChanges:

@@ -149,6 +149,10 @@ class Setup:
         """`[seeds]`."""
         return self.evaluation.values(metric, split, view, label=label)[:, self.position]
 
+    def as_json(self) -> dict[str, Any]:
+        named = {"config_id": self.config.id, "configuration": self.evaluation.name}
+        return named | {"threshold": self.threshold} | self.score_and_cut()
+
     def score_and_cut(self) -> dict[str, Any]:
         """As JSON."""
         return {"score": self.rule.score.name, "cut": self.rule.cut and self.rule.cut.probability}

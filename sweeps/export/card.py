@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sweeps.export.retraining import SAME_WITHIN, Retrained
+from sweeps.export.retraining import Retrained
+from sweeps.replay import SAME_WITHIN
 from sweeps.report.choice_tables import HEADLINE
 from sweeps.report.formats import Table, exact_text, markdown_text, shown
 from sweeps.selection.risk import Certificate
@@ -36,6 +37,12 @@ def model_card(sweep: SweepState, model: Model, retrained: Retrained, certificat
             f"It predicts {model.classes[model.cut.positive]} if that class's probability is above "
             f"{exact_text(model.cut.probability)}, and measures uncertainty from there"
         )
+    facts.append(
+        f"Its guard marks input unlike the training rows as unfamiliar, with false alarms for "
+        f"{model.guard.false_alarms:.1%} of ordinary cases. Moderate damage can pass it"
+        if model.guard
+        else "It has no guard, so it may be certain about input of any kind"
+    )
     if model.sets:
         facts.append(
             f"Its prediction set holds the true class for {model.sets.coverage * 100:g}% of patients like the sweep's"

@@ -12,6 +12,7 @@ import uqtrain
 from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.export.card import model_card
 from sweeps.export.retraining import retrain
+from sweeps.replay import fit_guard
 from sweeps.report import wording
 from sweeps.selection.candidates import Candidate, unmet
 from sweeps.selection.choice import Choice
@@ -22,7 +23,7 @@ from sweeps.selection.warning_signs import warnings_of
 from uqtrain import plugins
 from uqtrain.errors import InputError
 from uqtrain.learners import get_learner
-from uqtrain.model import DESCRIPTION, Model
+from uqtrain.model import DESCRIPTION, GUARD, Model
 
 __all__ = ["export"]
 
@@ -40,6 +41,7 @@ def export(
     max_risk: float | None,
     confidence: float,
     force: bool,
+    has_guard: bool,
 ) -> Model:
     """`chosen` is the winner of the `choice`, or another candidate that the user named."""
     _require_room(out, force)
@@ -58,6 +60,7 @@ def export(
         warnings.warn(f"{name} at threshold {threshold:g} does not meet the requirements: {rules}.", stacklevel=2)
     exported = replace(chosen, evaluation=chosen.evaluation.at(threshold).evaluation, position=0)
     coverage, by_class = criteria.changes.sets, bool(criteria.changes.sets_by_class)
+    guard = has_guard and sweep.spec.guard
     model = Model(
         classes=sweep.classes,
         threshold=threshold,
@@ -75,11 +78,12 @@ def export(
             "rules": wording.rules_used(criteria.as_json()),
             "warnings": warnings_of(exported, choice, compared(exported, choice), seed),
         },
-        preprocessor=retrained.fold.preprocessor,
+        preprocessor=retrained.problem.folds[seed].preprocessor,
         predictor=retrained.fitted,
         score=chosen.rule.score.name,
         cut=chosen.rule.cut,
         sets=calibrate(sweep, retrained.outcome, coverage, by_class=by_class) if coverage else None,
+        guard=fit_guard(retrained.problem, seed, sweep.manifest.encoding, guard.false_alarms) if guard else None,
     )
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -88,6 +92,7 @@ def export(
         _write_pyfunc(model, folder)
         model.save(folder)
         (folder / "README.md").write_text(model_card(sweep, model, retrained, certificate), "utf-8")
+        (out / GUARD).unlink(missing_ok=True)  # That of a model which is replaced.
         shutil.copytree(folder, out, dirs_exist_ok=True) if out.exists() else folder.rename(out)
     return model
 

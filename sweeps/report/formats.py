@@ -33,7 +33,7 @@ class Small(float):
 
 def shown(metric: str, figure: Any) -> Any:
     """A metric's mean, or its estimate as a verdict holds it, ready for a cell."""
-    kind = Small if metric in {"missed", "augrc", "aurc"} else float
+    kind = Small if metric in {"missed", "missed_with_guard", "augrc", "aurc"} else float
     return replace(Estimate(**figure), mean=kind(figure["mean"])) if isinstance(figure, dict) else kind(figure)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from sweeps.report import case_tables, charts, choice_tables, overview_charts, wording
+from sweeps.report import case_tables, charts, choice_tables, overview_charts, robustness_tables, wording
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import Table
 from sweeps.report.spreadsheets import write_csv
@@ -36,7 +36,11 @@ def write_report(sweep: SweepState, choice: Choice, *, columns: Sequence[str] = 
     """`columns` of the source each get a breakdown, as do those that chose the test rows."""
     found, folder = verdict(sweep, choice), sweep.folder.report
     tables = _tables(sweep, choice, found, [*columns, *sweep.spec.split.test_where])
-    figures = _figures(choice)
+    figures, checks = _figures(choice), _checks(sweep, found)
+    for check in checks:
+        tables |= {f"{check['key']}_{number}": table for number, table in enumerate(check["tables"], 1)}
+    if stressed := sweep.folder.read_checks().get("stress"):
+        figures["stress"] = overview_charts.stress_chart(stressed)
     drawings = {name: rendered(figure, "svg") for name, figure in figures.items()}
     wrong = [row["id"] for row in tables["confidently_wrong"].rows] if "confidently_wrong" in tables else []
     templates = jinja2.Environment(
@@ -53,7 +57,9 @@ def write_report(sweep: SweepState, choice: Choice, *, columns: Sequence[str] = 
         headline=choice_tables.figures(found, choice_tables.headline(found)),
         tables=tables,
         drawings=drawings,
-        titles={name: figure.axes[0].get_title("left") for name, figure in figures.items()},
+        titles={name: figure.axes[0].get_title("left") for name, figure in figures.items()}
+        | {"stress": "Errors missed as the damage grows"},
+        checks=checks,
         winner_charts=[name for name in _WINNER_CHARTS if name in figures],
         pictures=thumbnails(sweep.spec.data, wrong),
         facts=_facts(sweep, choice),
@@ -63,7 +69,9 @@ def write_report(sweep: SweepState, choice: Choice, *, columns: Sequence[str] = 
     )
 
     for outdated in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
-        if outdated.stem in {*_WINNER_CHARTS, "importances"} or outdated.stem.startswith("breakdown_"):
+        if outdated.stem in {*_WINNER_CHARTS, "importances"} or outdated.stem.startswith(
+            ("breakdown_", "outside_", "stress")
+        ):
             outdated.unlink()
     for name, table in tables.items():
         write_csv([table.frame()], folder / "tables" / f"{name}.csv")
@@ -98,6 +106,24 @@ def _tables(sweep: SweepState, choice: Choice, found: dict[str, Any], columns: S
         "confidently_wrong": case_tables.confidently_wrong(winner),
     }
     return {name: table for name, table in tables.items() if table.rows}
+
+
+def _checks(sweep: SweepState, found: dict[str, Any]) -> list[dict[str, Any]]:
+    """The sections for what `validate` and `stress` have stored."""
+    sections = []
+    for key, record in sweep.folder.read_checks().items():
+        is_stress = key == "stress"
+        tables = robustness_tables.stress_tables if is_stress else robustness_tables.outside_tables
+        sections.append(
+            {
+                "key": key.replace("/", "_"),
+                "command": "stress" if is_stress else "validate",
+                "is_current": robustness_tables.is_of(record, found),
+                "tables": tables(record),
+                "remarks": [] if is_stress else robustness_tables.outside_remarks(record),
+            }
+        )
+    return sections
 
 
 def _figures(choice: Choice) -> dict[str, Figure]:

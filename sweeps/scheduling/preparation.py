@@ -1,28 +1,24 @@
 """The work before training, spread over Ray: image features, and each seed's split and preprocessing."""
 
 import math
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from sweeps.definition.inputs import Inputs
 from sweeps.environment import feature_cache
-from sweeps.errors import UnfinishedError
 from sweeps.scheduling.session import Session
+from sweeps.scheduling.tasks import running_tasks, take_result
 from sweeps.store.folder import SweepFolder
 from uqtrain.data.dataset import Dataset
-from uqtrain.errors import InputError
 from uqtrain.problem import Fold
 
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor, ImageSource
 
-__all__ = ["fit_folds", "read_images"]
+__all__ = ["extracting", "fit_folds", "read_images"]
 
 _VALUES_WORTH_A_TASK = 2_000_000
 _IMAGES_WORTH_A_CPU, _IMAGES_WORTH_A_GPU = 128, 1024
-_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 def fit_folds(session: Session, inputs: Inputs, folder: SweepFolder) -> Iterator[tuple[int, Fold]]:
@@ -46,6 +42,12 @@ def fit_folds(session: Session, inputs: Inputs, folder: SweepFolder) -> Iterator
 def read_images(session: Session, source: "ImageSource") -> Dataset:
     from uqtrain.images import load_images
 
+    return load_images(source, **extracting(session))
+
+
+def extracting(session: Session) -> dict[str, Any]:
+    """The keywords with which `uqtrain` extracts features through Ray and the cache."""
+
     def progress(done: int, total: int) -> None:
         capacity = session.capacity
         capacity.want(
@@ -56,7 +58,7 @@ def read_images(session: Session, source: "ImageSource") -> Dataset:
     def mapper(extractor: "Extractor", batches: Iterable["Batch"]) -> Iterator["Extracted"]:
         return _extract_on_ray(session, extractor, iter(batches))
 
-    return load_images(source, cache=feature_cache(), mapper=mapper, progress=progress)
+    return {"cache": feature_cache(), "mapper": mapper, "progress": progress}
 
 
 def _fit_on_ray(session: Session, inputs: Inputs, seeds: list[int]) -> Iterator[tuple[int, Fold]]:
@@ -67,10 +69,10 @@ def _fit_on_ray(session: Session, inputs: Inputs, seeds: list[int]) -> Iterator[
 
     task = ray.remote(num_cpus=request.cpus, memory=request.memory)(fit_fold)
     features, pca = ray.put(inputs.dataset.features), inputs.spec.data.pca
-    with _tasks() as running:
+    with running_tasks() as running:
         running += [task.remote(features, seed, inputs.splitter.roles(seed), pca) for seed in seeds]
         while running:
-            yield _take_result(session, running)
+            yield take_result(session, running)
 
 
 def _extract_on_ray(session: Session, extractor: "Extractor", batches: Iterator["Batch"]) -> Iterator["Extracted"]:
@@ -83,7 +85,7 @@ def _extract_on_ray(session: Session, extractor: "Extractor", batches: Iterator[
     # With `max_calls` left out, Ray would end a GPU worker after each task.
     task = ray.remote(max_calls=0)(extract)
     shared = [ray.put(extractor)]  # Inside a list, it is fetched only when a worker asks.
-    with _tasks() as running:
+    with running_tasks() as running:
         while True:
             if capacity.has_unused_gpus:
                 capacity.move_to_gpus()
@@ -93,44 +95,6 @@ def _extract_on_ray(session: Session, extractor: "Extractor", batches: Iterator[
                 running.append(sized.remote(shared, batch, request))
             if not running:
                 return
-            extracted, note = _take_result(session, running)
+            extracted, note = take_result(session, running)
             session.display.note_once(note)
             yield extracted
-
-
-@contextmanager
-def _tasks() -> Iterator[list[Any]]:
-    """A list for running tasks. Any that are left in it are ended, so that they hold no node."""
-    import ray
-
-    from sweeps.scheduling.ray_internals import dead_local_process
-
-    running: list[Any] = []
-    try:
-        yield running
-    finally:
-        if ray.is_initialized() and not dead_local_process():
-            for task in running:
-                ray.cancel(task, force=True)
-
-
-def _take_result(session: Session, running: list[Any]) -> Any:
-    """That of the first task to finish, which is taken off the list."""
-    import ray
-
-    done: list[Any] = []
-    while not done:
-        session.capacity.watch()
-        if time.monotonic() > session.deadline:
-            raise UnfinishedError("The time budget ran out while the data was prepared. The same command goes on.")
-        done, _ = ray.wait(running, timeout=_SECONDS_BETWEEN_LOOKS)
-    running.remove(done[0])
-    try:
-        return ray.get(done[0])
-    except InputError as error:
-        raise getattr(error, "cause", error) from None  # Without Ray's traceback in its message.
-    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError, ray.exceptions.NodeDiedError) as error:
-        raise UnfinishedError(
-            "Workers died again and again while the data was prepared, perhaps for lack of memory. "
-            "Set resources.memory to run fewer at once. The same command goes on."
-        ) from error

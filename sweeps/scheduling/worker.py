@@ -11,6 +11,7 @@ import ray
 from ray import tune
 
 from sweeps.importing import lasting_objects
+from sweeps.replay import Replay, RowSets, fit_guard
 from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.store.records import Provenance, installed_versions
@@ -18,12 +19,13 @@ from uqtrain import plugins
 from uqtrain.fitting import train_block
 from uqtrain.learner import DivergedError, Hardware
 from uqtrain.learners import get_learner, settings_of
+from uqtrain.outputs import Outputs
 from uqtrain.problem import Fold, Problem
 
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor
 
-__all__ = ["BlockTrainer", "OneTimeResult", "extract", "fit_fold"]
+__all__ = ["BlockTrainer", "OneTimeResult", "apply_guard", "apply_models", "extract", "fit_fold"]
 
 _versions = cache(installed_versions)
 _extractors: dict[str, "Extractor"] = {}  # So that a worker builds its network once.
@@ -82,6 +84,24 @@ class BlockTrainer(tune.Trainable):
 
 def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None) -> tuple[int, Fold]:
     return seed, Fold.fit(features, roles, pca)
+
+
+def apply_models(
+    problem: Problem, row_sets: RowSets, provided: dict[str, Any], replay: Replay, request: Request
+) -> tuple[str, dict[int, tuple[Outputs, Outputs]]]:
+    """By seed, the outputs for its own held-out rows and for the new ones."""
+    plugins.provide(provided)
+    fits = replay.run(problem, _device(request)[0], max(1, int(request.cpus)))
+    return replay.config_id, {
+        seed: (outcome.outputs, fitted.predict_features(row_sets.of(seed), problem.folds[seed].preprocessor))
+        for seed, outcome, fitted in fits
+    }
+
+
+def apply_guard(
+    problem: Problem, row_sets: RowSets, seed: int, encoding: dict[str, Any], false_alarms: float
+) -> tuple[int, np.ndarray]:
+    return seed, fit_guard(problem, seed, encoding, false_alarms)(row_sets.of(seed)).unfamiliar
 
 
 def extract(shared: list[Any], batch: "Batch", request: Request) -> tuple["Extracted", str | None]:

@@ -7,9 +7,9 @@ from sweeps.evaluation.estimates import against_majority, differences, estimates
 from sweeps.selection.candidates import Candidate
 from sweeps.selection.choice import Choice
 
-__all__ = ["compared"]
+__all__ = ["COMPARED", "compared"]
 
-_COMPARED = ("accuracy", "uacc", "usen", "coverage", "missed", "augrc")
+COMPARED = ("accuracy", "uacc", "usen", "coverage", "missed", "augrc")
 _OF_ONE_ANSWER = ("accuracy", "balanced_accuracy", "uacc", "missed")
 
 
@@ -20,7 +20,7 @@ def compared(winner: Candidate, choice: Choice) -> dict[str, Any]:
 
 def _beside_baselines(winner: Candidate, choice: Choice) -> list[dict[str, Any]]:
     """Each `difference` is the winner's figure less the baseline's, over paired seeds."""
-    metrics = list(dict.fromkeys([*choice.criteria.objectives, *_COMPARED]))
+    metrics = list(dict.fromkeys([*choice.criteria.objectives, *COMPARED]))
     return [
         {
             "method": baseline.config.params["method"],

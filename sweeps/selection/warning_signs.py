@@ -17,6 +17,7 @@ __all__ = ["warnings_of"]
 RARELY_PREDICTED = 0.2  # Of the class's share of the rows.
 RARELY_FLAGGED = 1 / 3
 FEW_ERRORS = 10
+FAR_FROM_THE_MEAN = 0.2  # In the share that one seed refers.
 _FEWEST_WRONG_CASES = 3  # To say anything of a class's errors.
 
 
@@ -32,6 +33,7 @@ def warnings_of(winner: Candidate, choice: Choice, found: dict[str, Any], seed: 
         _errors_not_flagged(winner),
         _few_test_errors(winner),
         _seed_falls_short(winner, criteria, seed),
+        _seed_refers_otherwise(winner, seed),
         too_few_cases(winner.evaluation.sweep, outcome, coverage, by_class=by_class) if coverage else None,
     ]
     return [sentence for sentence in sentences if sentence]
@@ -44,6 +46,16 @@ def _seed_falls_short(winner: Candidate, criteria: Criteria, seed: int) -> str |
     return f"Seed {seed}, the exported model, misses {rules} on its own validation rows. All seeds together meet it."
 
 
+def _seed_refers_otherwise(winner: Candidate, seed: int) -> str | None:
+    referred = 1 - winner.values("coverage")
+    if abs(referred[seed] - referred.mean()) < FAR_FROM_THE_MEAN:
+        return None
+    return (
+        f"The exported model, seed {seed}, refers {referred[seed]:.0%} of its validation rows, where the mean is "
+        f"{referred.mean():.0%}. One threshold does not suit all seeds of this configuration."
+    )
+
+
 def _no_better_than_majority(majority: dict[str, Any], criteria: Criteria) -> str | None:
     metric = "balanced_accuracy" if criteria.operating_point else "accuracy"  # A cut gives up accuracy on purpose.
     if majority["difference"][metric]["low"] > 0:
@@ -51,7 +63,7 @@ def _no_better_than_majority(majority: dict[str, Any], criteria: Criteria) -> st
     theirs = majority["test"][metric]["mean"]
     ours = theirs + majority["difference"][metric]["mean"]
     return (
-        f"The winner is {_standing(ours - theirs)} always naming the majority class, {majority['class']}: test "
+        f"The chosen model is {_standing(ours - theirs)} always naming the majority class, {majority['class']}: test "
         f"{METRICS[metric].title.lower()} {ours:.3f} against {theirs:.3f}."
     )
 
@@ -65,7 +77,11 @@ def _no_better_than_baselines(baselines: list[dict[str, Any]], objective: str) -
     if not unbeaten:
         return None
     standing = _standing(max(unbeaten.values()))
-    return f"The winner is {standing} {' or '.join(unbeaten)} in test {METRICS[objective].title}."
+    return f"The chosen model is {standing} {_any_of([*unbeaten])} in test {METRICS[objective].title}."
+
+
+def _any_of(names: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _standing(lead: float) -> str:
@@ -83,7 +99,7 @@ def _networks_lose(choice: Choice) -> str | None:
         return None
     metric = METRICS[choice.criteria.objectives[0]]
     ours, theirs = (metric.sign * each.merits[0] for each in (networks[0], better[0]))
-    names = " or ".join(each.config.label for each in better)
+    names = _any_of([each.config.label for each in better])
     if networks[0].broken:
         return f"No network beats {names}: the best falls short of {' and '.join(networks[0].broken)}."
     return f"No network beats {names}: the best has validation {metric.title} {ours:.4f}, against {theirs:.4f}."
@@ -96,7 +112,7 @@ def _classes_not_predicted(winner: Candidate) -> str | None:
         return None
     found = [f"{classes[c]} (sensitivity {confusion[c, c] / confusion[c].sum():.2f})" for c in rare]
     cure = "--operating-point 'sensitivity>=0.8'" if len(classes) == 2 else "class_weight: balanced"
-    return f"The winner almost never predicts {a_few(found)}. Consider {cure}."
+    return f"The chosen model almost never predicts {a_few(found)}. Consider {cure}."
 
 
 def _errors_not_flagged(winner: Candidate) -> str | None:

@@ -107,6 +107,18 @@ class SweepFolder:
         else:
             write_atomically(self.path / "rules.json", rules.model_dump_json(indent=2, exclude_none=True).encode())
 
+    def read_checks(self) -> dict[str, dict[str, Any]]:
+        """What `validate` and `stress` have stored, under `outside/<name>` and `stress`. An undefined figure is NaN."""
+        checks = {}
+        for file in [*sorted(self.path.glob("outside/*.json")), *self.path.glob("stress.json")]:
+            name = file.relative_to(self.path).as_posix()
+            with self._reading(name):
+                checks[name.removesuffix(".json")] = self._read_migrated(name)
+        return checks
+
+    def write_check(self, key: str, record: dict[str, Any]) -> None:
+        write_atomically(self.path / f"{key}.json", json.dumps(record, indent=1).encode())
+
     def read_progress(self) -> Progress | None:
         with self._reading("progress.json") as path:
             return Progress.model_validate_json(path.read_bytes()) if path.exists() else None

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from sweeps.evaluation.results import Evaluation, Setup, SplitName
 from sweeps.evaluation.tables import summary_table
 from sweeps.report import charts
 from sweeps.report.drawing import rendered
+from sweeps.report.robustness_tables import is_of
 from sweeps.report.spreadsheets import write_csv
 from sweeps.report.wording import rules_used
 from sweeps.selection.candidates import Candidate, assess
@@ -40,11 +42,12 @@ _CHARTS = {
 
 @dataclass(frozen=True)
 class RunContents:
-    """`won` is the choice, if this configuration is its winner."""
+    """`won` is the choice, if this configuration is its winner. `checks` are all that the folder holds."""
 
     evaluation: Evaluation
     criteria: Criteria
     won: Choice | None = None
+    checks: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def sweep(self) -> SweepState:
@@ -77,7 +80,10 @@ class RunContents:
     def stamp(self) -> str:
         """The digest, and then what changes whenever the test figures would."""
         rivals = "".join(f"+{each.config.id}" for each in self.won.baselines) if self.won else ""
-        return self.digest + ("+test" if self.shows_test else "") + (f"+winner{rivals}" if self.won else "")
+        checked = (
+            hashlib.sha256(json.dumps(series).encode()).hexdigest()[:8] if (series := self._check_series()) else ""
+        )
+        return self.digest + ("+test" if self.shows_test else "") + (f"+winner{rivals}" if self.won else "") + checked
 
     def params(self) -> dict[str, str]:
         return {name: str(value) for name, value in self.config.params.items()}
@@ -129,7 +135,7 @@ class RunContents:
                 for metric, lead in rival["difference"].items():
                     key = f"test.minus_{name.replace(':', '.')}.{metric}"
                     series |= {key: [lead["mean"]], f"{key}.low": [lead["low"]], f"{key}.high": [lead["high"]]}
-        return series
+        return series | self._check_series()
 
     def write_charts(self, folder: Path) -> None:
         if self.has_figures:
@@ -142,6 +148,15 @@ class RunContents:
         if self.has_figures:
             splits: list[SplitName] = ["validation", "test"] if self.shows_test else ["validation"]
             write_csv([summary_table(self._setup().evaluation, splits)], folder / "summary.csv")
+
+    def _check_series(self) -> Series:
+        """What `validate` and `stress` found of this configuration. They are left out once its rule is another."""
+        series: Series = {}
+        for key, record in self.checks.items():
+            for found in [record, *record.get("baselines", ()), *record.get("runners_up", ())]:
+                if self.has_figures and found["config_id"] == self.config.id and is_of(found, self._setup().as_json()):
+                    series |= _stress_series(found) if key == "stress" else _outside_series(record, found)
+        return series
 
     @cached_property
     def _compared(self) -> dict[str, Any]:
@@ -159,3 +174,22 @@ class RunContents:
             if estimate.seeds < self.evaluation.seeds:
                 series[f"{key}.seeds"] = [estimate.seeds]
         return {key: np.array(values, float).tolist() for key, values in series.items()}
+
+
+def _outside_series(record: dict[str, Any], found: dict[str, Any]) -> Series:
+    prefix = f"outside.{record['name']}"
+    series = {f"{prefix}.{key}": [float(record[key])] for key in ("rows", "batch_differs", "overlap")}
+    for metric, estimate in found["metrics"].items():
+        series |= {f"{prefix}.{metric}": [estimate["mean"]]}
+        series |= {f"{prefix}.{metric}.{end}": [estimate[end]] for end in ("low", "high")}
+    return series
+
+
+def _stress_series(found: dict[str, Any]) -> Series:
+    """The step is the severity, with clean rows at 0."""
+    series: Series = {}
+    clean, *shifts = found["shifts"]
+    for shift in shifts:
+        for figure in ("accuracy", "referred", "missed", "missed_without_guard"):
+            series.setdefault(f"stress.{shift['name']}.{figure}", [clean[figure]]).append(shift[figure])
+    return series

@@ -59,7 +59,7 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
         results = Results(folder)
         experiment = patiently(lambda _: experiment_of(client, address, folder))
         runs = _runs_by_config(client, experiment)
-        criteria = Criteria.current(results)
+        criteria, checks = Criteria.current(results), folder.read_checks()
         choice = choose(results, criteria) if final and results.trained() else None
         winner = choice.winner.config if choice and choice.meets_requirements else None
 
@@ -74,7 +74,9 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
             is_settled = results.state(config) != "waiting"
             if is_settled or (final and (results.seeds(config) or config.id in runs)):
                 patiently(
-                    partial(write, RunContents(results.of(config), criteria, choice if config is winner else None))
+                    partial(
+                        write, RunContents(results.of(config), criteria, choice if config is winner else None, checks)
+                    )
                 )
         if choice and (page := folder.report / "index.html").is_file():
             client.log_artifact(runs[choice.winner.config.id].info.run_id, str(page), "report")
@@ -136,7 +138,7 @@ class _RunWriter:
         if stored.get(_STAMP) != stamp:
             if _STAMP in stored:
                 client.delete_tag(self._id, _STAMP)
-            test_keys = {key for key in self._run.data.metrics if key.startswith("test.")}
+            test_keys = {key for key in self._run.data.metrics if key.startswith(("test.", "outside.", "stress."))}
             is_new = not stored.get(_STAMP, "").startswith(contents.digest)
             if is_new:
                 client.log_batch(self._id, params=[Param(*item) for item in contents.params().items()])
@@ -168,7 +170,7 @@ class _RunWriter:
             points = {(key, len(values) - 1): values[-1] for key, values in series.items()}
         else:
             points = {(key, step): value for key, values in series.items() for step, value in enumerate(values)}
-            with_steps = {key for key in stored_keys if key.startswith(("seed.", "loss."))}
+            with_steps = {key for key in stored_keys if key.startswith(("seed.", "loss.", "stress."))}
             history = (m for key in with_steps for m in self._client.get_metric_history(self._id, key))
             latest = {(m.key, m.step): m.value for m in sorted(history, key=lambda m: m.timestamp)}
             latest |= {(key, 0): self._run.data.metrics[key] for key in stored_keys - with_steps}
@@ -178,7 +180,7 @@ class _RunWriter:
 
 
 def _is_ours(key: str) -> bool:
-    return key.partition(".")[0] in {"val", "test", "seed", "loss", "threshold", "seeds", "cut"}
+    return key.partition(".")[0] in {"val", "test", "seed", "loss", "threshold", "seeds", "cut", "outside", "stress"}
 
 
 def _same(one: float, other: float) -> bool:

@@ -10,7 +10,7 @@ from uqtrain.metrics.predictions import Predictions
 from uqtrain.metrics.statistics import Estimate, defined_mean, defined_std
 from uqtrain.metrics.variance import Design, Variance, variances
 
-__all__ = ["estimate_between", "interval_estimates", "metric_values"]
+__all__ = ["estimate_between", "interval_estimates", "metric_values", "share_estimate"]
 
 _TAIL = 0.025
 
@@ -30,6 +30,17 @@ def interval_estimates(
         low, high = _interval(METRICS[name], mean, found[name]) if name in found else (np.nan, np.nan)
         estimates[name] = estimate_between(by_seed, low, high)
     return estimates
+
+
+def share_estimate(flags: np.ndarray, design: Design) -> Estimate:
+    """Of the share of rows with a flag, `[seeds, rows]`: the accuracy of always saying that they have it."""
+    always = Predictions(
+        probabilities=np.broadcast_to([0.0, 1.0], (*flags.shape, 2)),
+        labels=flags.astype(np.int64),
+        weights=np.ones(flags.shape),
+        thresholds=np.ones(1),
+    )
+    return interval_estimates(always, design, metric_values(always, ["accuracy"]))["accuracy"]
 
 
 def estimate_between(values: np.ndarray, low: float, high: float) -> Estimate:

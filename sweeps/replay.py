@@ -1,0 +1,124 @@
+"""Having a stored seed's model again. A sweep keeps predictions and not weights, so that takes training it again."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from sweeps.store.opening import code_digests
+from sweeps.store.records import Configuration
+from sweeps.store.state import SweepState
+from uqtrain import plugins
+from uqtrain.data.splits import Role
+from uqtrain.errors import InputError
+from uqtrain.fitting import Outcome, fit_seeds
+from uqtrain.guard import Guard
+from uqtrain.learner import Fitted, Hardware, Params
+from uqtrain.learners import settings_of
+from uqtrain.problem import Problem
+
+__all__ = ["SAME_WITHIN", "Replay", "RowSets", "fit_guard", "own_code", "replays", "stored_problem"]
+
+SAME_WITHIN = 1e-3
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Some `wanted` seeds, with all that were trained beside them.
+
+    A stack of another size may round differently, and training can magnify that into another model.
+
+    Attributes:
+        is_one_stack: False for a block that records no stacks, which is cut into them as it was before.
+        device: What first trained them: `cpu`, or a GPU's name.
+    """
+
+    config_id: str
+    params: Params
+    wanted: tuple[int, ...]
+    together: tuple[int, ...]
+    is_one_stack: bool
+    device: str
+
+    def run(self, problem: Problem, device: str, threads: int) -> Iterator[tuple[int, Outcome, Fitted]]:
+        """A GPU draws other random numbers, so `device` is only used if one first trained them."""
+        device = "cpu" if self.device == "cpu" else device
+        if device == "cpu" and self.device != "cpu":  # It cannot be repeated here, and a GPU's stack may not fit.
+            seeds, stack_size = self.wanted, None
+        else:
+            seeds, stack_size = self.together, len(self.together) if self.is_one_stack else None
+        hardware, left = Hardware(device, threads=threads, stack_size=stack_size), set(self.wanted)
+        with closing(fit_seeds(problem, settings_of(self.params), seeds, hardware)) as fits:
+            while left:
+                if (fit := next(fits))[0] in left:
+                    left.remove(fit[0])
+                    yield fit
+
+
+@dataclass(frozen=True)
+class RowSets:
+    """Raw features `[sets, rows, features]` to predict. A seed gets all rows, or those that are its `own`."""
+
+    features: np.ndarray
+    own: dict[int, np.ndarray] | None = None
+
+    def of(self, seed: int) -> np.ndarray:
+        """Set after set."""
+        chosen = self.features if self.own is None else self.features[:, self.own[seed]]
+        return chosen.reshape(-1, self.features.shape[2])
+
+
+def replays(sweep: SweepState, config: Configuration, seeds: Sequence[int]) -> list[Replay]:
+    """What must be trained for these seeds of a configuration that is no blend."""
+    found, left = [], set(seeds)
+    for block in sweep.blocks(config):
+        outcomes = block.read() if left.intersection(block.seeds) else {}
+        for stack in dict.fromkeys(outcome.stack for outcome in outcomes.values()):
+            together = stack or tuple(block.seeds)
+            if wanted := tuple(sorted(left.intersection(together))):
+                found.append(Replay(config.id, config.params, wanted, together, bool(stack), block.provenance.device))
+                left -= set(wanted)
+    if left:
+        raise InputError(f"Seed {min(left)} of {config.id} is missing or damaged. Run the sweep again to restore it.")
+    return found
+
+
+def stored_problem(sweep: SweepState, seeds: Sequence[int]) -> Problem:
+    folds = {}
+    for seed in seeds:
+        if (fold := sweep.folder.read_fold(seed)) is None:
+            raise InputError(f"The split of seed {seed} is missing or damaged. Run the sweep again to restore it.")
+        folds[seed] = fold
+    features, views = sweep.folder.read_features(sweep.manifest)
+    return Problem(
+        features=features,
+        labels=sweep.labels,
+        groups=sweep.groups,
+        views=views,
+        target=sweep.manifest.target,
+        folds=folds,
+        epoch_rows=sweep.manifest.epoch_rows,
+        oversampling=sweep.spec.data.oversample,
+        engine_version=sweep.manifest.engine_version,
+    )
+
+
+def fit_guard(problem: Problem, seed: int, encoding: dict[str, object], false_alarms: float) -> Guard:
+    """On the seed's training rows, with its threshold from held-out rows that are not for testing."""
+    fold = problem.folds[seed]
+    training = fold.training_rows(without_temperature_rows=False)
+    held_out = fold.rows(Role.VALIDATION, Role.CALIBRATION)
+    return Guard.fit(problem.features, encoding, training, held_out, groups=problem.groups, false_alarms=false_alarms)
+
+
+def own_code(sweep: SweepState, configs: Sequence[Configuration]) -> dict[str, object]:
+    """The user's objects that these need, by import path, with a warning of any module that has changed."""
+    plugins.look_in(sweep.manifest.modules_folder)
+    paths = sorted({value for config in configs for value in config.params.values() if plugins.is_import_path(value)})
+    objects = {path: plugins.resolve(path) for path in paths}
+    for module, digest in code_digests(paths).items():
+        if sweep.manifest.code.get(module, digest) != digest:
+            warnings.warn(f"The module {module} has changed since the sweep ran.", stacklevel=3)
+    return objects

@@ -1,0 +1,105 @@
+"""Tables of what `validate` and `stress` found."""
+
+from statistics import fmean
+from typing import Any
+
+from sweeps.report.choice_tables import HEADLINE
+from sweeps.report.formats import Table, shown
+from sweeps.report.wording import rule_text
+from uqtrain.errors import counted
+from uqtrain.metrics import METRICS
+
+__all__ = ["is_of", "outside_remarks", "outside_tables", "stress_summary", "stress_tables", "subject"]
+
+Record = dict[str, Any]
+
+_SHARES = {
+    "unfamiliar": "Unfamiliar",
+    "referred": "Referred, with the guard",
+    "missed_with_guard": "Missed, with the guard",
+}
+_MOST_COLUMNS = 8
+
+
+def subject(record: Record) -> str:
+    """What was checked."""
+    return f"{record['configuration']} {rule_text(record)}, over {counted(record['seeds'], 'seed')}"
+
+
+def is_of(record: Record, verdict: dict[str, Any]) -> bool:
+    """Whether it checked this very choice."""
+    return all(record[key] == verdict[key] for key in ("config_id", "threshold", "score", "cut"))
+
+
+def outside_tables(record: Record) -> list[Table]:
+    """The choice's figures, and the baselines'."""
+    name, metrics = record["name"], record["metrics"]
+    titles = {metric: METRICS[metric].title for metric in (*HEADLINE, "auroc")} | _SHARES
+    rows = [
+        {"metric": title, "outside": shown(metric, metrics[metric])}
+        | {"the sweep's test rows": shown(metric, record["internal"][metric]) if metric in METRICS else None}
+        for metric, title in titles.items()
+        if metric in metrics
+    ]
+    size = counted(record["rows"], "row") + (
+        f" of {record['patients']:,} patients" if record["patients"] < record["rows"] else ""
+    )
+    tables = [Table(f"Outside data: {name}", f"{size}. Means with 95% intervals, of {subject(record)}.", rows)]
+
+    def row(model: str, own: Record, lead: Record) -> Record:
+        means = {titles[m]: shown(m, own[m]["mean"]) for m in ("accuracy", "usen", "coverage", "missed") if m in own}
+        leads = {
+            f"winner less it: {titles[m]}": shown(m, lead[m]) if lead else None
+            for m in ("accuracy", "missed")
+            if m in own
+        }
+        return {"model": model, **means, **leads}
+
+    if record["baselines"]:
+        rivals = [row(each["method"], each["metrics"], each["difference"]) for each in record["baselines"]]
+        caption = "Means, and paired differences with 95% intervals."
+        tables.append(Table(f"The baselines on {name}", caption, [row("the winner", metrics, {}), *rivals]))
+    return tables
+
+
+def outside_remarks(record: Record) -> list[str]:
+    columns = [f"Column {each['column']}: {each['phrase']}." for each in record["batch"]["columns"]]
+    more = [f"And {counted(len(columns) - _MOST_COLUMNS, 'more column')}."] if len(columns) > _MOST_COLUMNS else []
+    unguarded = [] if record["guard"] else ["This sweep has no guard, so no row is unfamiliar."]
+    return [record["batch"]["summary"], *columns[:_MOST_COLUMNS], *more, *record["notes"], *unguarded]
+
+
+def stress_tables(record: Record) -> list[Table]:
+    """The choice's figures, and those of the runners-up."""
+
+    def row(shift: Record) -> Record:
+        return {"corruption": shift["name"], "level": shift["level"], "accuracy": shift["accuracy"]} | {
+            "referred": shift["referred_without_guard"],
+            "missed": shift["missed_without_guard"],
+            "referred with guard": shift["referred"],
+            "missed with guard": shift["missed"],
+        }
+
+    caption = f"Shares of the test rows, for {subject(record)}. A row is missed if it is wrong and not referred."
+    others = [
+        {"configuration": each["configuration"]} | row(shift)
+        for each in record["runners_up"]
+        for shift in each["shifts"]
+    ]
+    tables = [Table("Stress test", caption, [row(shift) for shift in record["shifts"]])]
+    return tables + ([Table("Stress test of the runners-up", "Each at its own threshold.", others)] if others else [])
+
+
+def stress_summary(record: Record) -> Table:
+    columns = {
+        "accuracy": "accuracy",
+        "missed": "missed_without_guard",
+        "referred with guard": "referred",
+        "missed with guard": "missed",
+    }
+    rows = [
+        {"configuration": each["configuration"]}
+        | {column: fmean(shift[key] for shift in each["shifts"][1:]) for column, key in columns.items()}
+        for each in [record, *record["runners_up"]]
+    ]
+    return Table("Over all corruptions", "The winner, and then the runners-up.", rows)

@@ -1,0 +1,1 @@
+"""How the frozen choice does on rows unlike the sweep's. Nothing here chooses anything."""

@@ -1,0 +1,45 @@
+"""What validating and stressing share: which seeds and workers, and the record of the choice that was checked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sweeps.display import Display
+from sweeps.evaluation.results import Results
+from sweeps.replay import own_code
+from sweeps.report.wording import rules_used
+from sweeps.scheduling.applying import trained_parts
+from sweeps.scheduling.session import Session
+from sweeps.selection.candidates import Candidate
+from sweeps.selection.choice import Choice
+from uqtrain import plugins
+from uqtrain.errors import InputError
+from uqtrain.images.backbones.families import is_built_in
+
+__all__ = ["about_choice", "seeds_to_use", "session_for"]
+
+
+def seeds_to_use(choice: Choice, asked: int | None, usual: int) -> int:
+    stored = choice.winner.evaluation.seeds
+    if asked is not None and not 1 <= asked <= stored:
+        raise InputError(f"--seeds must be from 1 to {stored}, which is what the choice has, not {asked}.")
+    return asked or min(usual, stored)
+
+
+def session_for(
+    results: Results, candidates: Sequence[Candidate], seeds: int, address: str | None, display: Display
+) -> Session:
+    """The user's own code is imported first, so that it is sent to the workers."""
+    paths = list(own_code(results, trained_parts(results, [each.config for each in candidates], seeds)))
+    if (backbone := results.manifest.encoding.get("backbone")) and not is_built_in(backbone):
+        plugins.resolve(backbone)
+        paths.append(backbone)
+    return Session(results.spec.resources, address, paths, display=display)
+
+
+def about_choice(choice: Choice, seeds: int) -> dict[str, Any]:
+    guard = choice.winner.evaluation.sweep.spec.guard
+    return choice.winner.as_json() | {
+        "rules": rules_used(choice.criteria.as_json()),
+        "seeds": seeds,
+        "guard": guard.model_dump() if guard else None,
+    }

@@ -1,0 +1,157 @@
+"""The frozen choice on another source's data."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweeps.display import Display
+from sweeps.evaluation.comparisons import paired_differences
+from sweeps.evaluation.estimates import estimates
+from sweeps.evaluation.results import Results
+from sweeps.replay import RowSets, stored_problem
+from sweeps.robustness.frozen import about_choice, seeds_to_use, session_for
+from sweeps.scheduling.applying import Applied, apply
+from sweeps.scheduling.preparation import extracting
+from sweeps.selection.candidates import Candidate
+from sweeps.selection.choice import Choice
+from sweeps.selection.rivals import COMPARED
+from uqtrain.batches import compare_batch, find_overlap
+from uqtrain.data.splits import Role
+from uqtrain.errors import InputError, a_few, counted
+from uqtrain.metrics import METRICS, Predictions
+from uqtrain.metrics.intervals import interval_estimates, metric_values, share_estimate
+from uqtrain.metrics.variance import Design
+from uqtrain.outside import OutsideData, read_outside
+
+__all__ = ["validate"]
+
+USUAL_SEEDS = 30
+_LONGEST_NAME = 60
+
+
+def validate(
+    results: Results,
+    choice: Choice,
+    source: Path | pd.DataFrame,
+    display: Display,
+    *,
+    name: str | None,
+    seeds: int | None,
+    labelled: bool,
+    address: str | None,
+) -> dict[str, Any]:
+    """What `validate --json` prints. It is stored under its name, in place of any earlier one."""
+    name, seeds, winner = _name(name, source), seeds_to_use(choice, seeds, USUAL_SEEDS), choice.winner
+    baselines = [each for each in choice.baselines if each.config is not winner.config]
+    manifest, problem = results.manifest, stored_problem(results, [0])
+    with session_for(results, [winner, *baselines], seeds, address, display) as session:
+        display.step("Reading the data")
+        options, width = results.spec.data.options(), problem.features.shape[1]
+        data = read_outside(
+            source, results.classes, manifest.encoding, width, options, labelled=labelled, **extracting(session)
+        )
+        configs = [each.config for each in (winner, *baselines)]
+        applied = apply(session, results, configs, seeds, RowSets(data.features[None]))
+
+    familiar = problem.folds[0].rows(Role.TRAIN, Role.TEMPERATURE, Role.VALIDATION)
+    batch = compare_batch(
+        problem.features[familiar],
+        data.features,
+        manifest.encoding,
+        training_groups=results.groups[familiar],
+        batch_groups=data.groups,
+    )
+    shared = data.ids[find_overlap(problem.features, data.features, manifest.encoding) >= 0].tolist()
+    overlap_note = (
+        f"{counted(len(shared), 'row')} of these {'is' if len(shared) == 1 else 'are'} also in the sweep's data "
+        f"({a_few(shared)}), which flatters the figures."
+    )
+    metrics = list(dict.fromkeys([*choice.criteria.objectives, *COMPARED, "auroc"]))
+    record = {
+        "name": name,
+        "rows": len(data.features),
+        "batch_differs": batch.differs,
+        "metrics": _figures(winner, applied, data, tuple(METRICS)),
+        "internal": {metric: asdict(each) for metric, each in estimates(winner, "test").items()},
+        "baselines": [_baseline(each, winner, applied, data, metrics) for each in baselines],
+        "patients": batch.patients,
+        "labelled": data.labels is not None,
+        "batch": {
+            "p_value": batch.p_value,
+            "summary": batch.summary,
+            "columns": [d._asdict() for d in batch.differences],
+        },
+        "overlap": len(shared),
+        "notes": [*data.notes, *([overlap_note] if shared else [])],
+        **about_choice(choice, seeds),
+    }
+    results.folder.write_check(f"outside/{name}", record)
+    return record
+
+
+def _name(given: str | None, source: Path | pd.DataFrame) -> str:
+    """It names a file and MLflow's keys."""
+    if given is None:
+        path = source.resolve() if isinstance(source, Path) else Path("outside")
+        stem = path.parent.name if path.stem.lower() == "labels" else path.stem
+        return re.sub(r"[^\w-]+", "-", stem).strip("-")[:_LONGEST_NAME] or "outside"
+    if not re.fullmatch(rf"\w([\w -]{{0,{_LONGEST_NAME - 2}}}\w)?", given):
+        raise InputError(f"--name {given!r}: use up to {_LONGEST_NAME} letters, digits, spaces, _ and - only.")
+    return given
+
+
+def _predictions(candidate: Candidate, applied: Applied, data: OutsideData) -> Predictions:
+    """Without labels, every row counts as of the first class, and only what needs none may be read."""
+    by_seed = applied.outputs[candidate.config.id]
+    aleatoric = [each.aleatoric[:, 0] for each in by_seed if each.aleatoric is not None]
+    labels = np.zeros(len(data.features), np.int64) if data.labels is None else data.labels
+    sweep, rule = candidate.evaluation.sweep, candidate.rule
+    return Predictions(
+        probabilities=np.array([each.probabilities for each in by_seed]),
+        aleatoric=np.array(aleatoric) if len(aleatoric) == len(by_seed) else None,
+        labels=np.tile(labels, (len(by_seed), 1)),
+        weights=np.ones((len(by_seed), len(labels))),
+        thresholds=np.array([rule.threshold]),
+        positive=sweep.manifest.positive,
+        unit=sweep.spec.entropy,
+        score=rule.score,
+        cut=rule.cut,
+    )
+
+
+def _design(data: OutsideData) -> Design:
+    return Design(np.arange(len(data.features)) if data.groups is None else data.groups)
+
+
+def _figures(candidate: Candidate, applied: Applied, data: OutsideData, metrics: Sequence[str]) -> dict[str, Any]:
+    """The metrics judge the model's own flags, as the sweep's do. The shares after them count the guard's too."""
+    predictions, design = _predictions(candidate, applied, data), _design(data)
+    defined = metrics if data.labels is not None else [name for name in metrics if name == "coverage"]
+    found = interval_estimates(predictions, design, metric_values(predictions, defined))
+    unfamiliar = np.array(applied.unfamiliar)
+    referred = unfamiliar | candidate.rule(predictions.outputs).uncertain
+    shares = {"unfamiliar": unfamiliar, "referred": referred}
+    if data.labels is not None:
+        shares["missed_with_guard"] = predictions.wrong & ~referred
+    found |= {name: share_estimate(flags, design) for name, flags in shares.items()}
+    return {name: asdict(estimate) for name, estimate in found.items()}
+
+
+def _baseline(
+    baseline: Candidate, winner: Candidate, applied: Applied, data: OutsideData, metrics: Sequence[str]
+) -> dict[str, Any]:
+    """Its `difference` is the winner's figure less its own, on the outside data."""
+    sides = (_predictions(each, applied, data) for each in (winner, baseline))
+    leads = {} if data.labels is None else paired_differences(next(sides), next(sides), _design(data), metrics)
+    return {
+        "method": baseline.config.params["method"],
+        **baseline.as_json(),
+        "metrics": _figures(baseline, applied, data, tuple(METRICS)),
+        "internal": {name: asdict(each) for name, each in estimates(baseline, "test", metrics=metrics).items()},
+        "difference": {name: asdict(each.difference) for name, each in leads.items()},
+    }
