@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from sweeps.definition.description import describe_data
-from sweeps.definition.inputs import Inputs, read_dataset
+from sweeps.definition.inputs import Inputs
 from sweeps.definition.needs import Needs, machine_memory
+from sweeps.definition.reading import read_dataset
 from sweeps.definition.sweep_file import Sweep
 from sweeps.display import Display
 from sweeps.errors import UnfinishedError

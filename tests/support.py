@@ -20,7 +20,8 @@ from PIL import Image
 from scipy.special import expit
 
 from sweeps import cli
-from sweeps.definition.inputs import Inputs, read_dataset
+from sweeps.definition.inputs import Inputs
+from sweeps.definition.reading import read_dataset
 from sweeps.definition.sweep_file import load_sweep
 from sweeps.environment import feature_cache
 from sweeps.evaluation.results import Results

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["TARGETS", "ClassWeight", "Target", "Task"]
 
-Task = Literal["multiclass", "one_vs_all"]  # The sweep file's `task`.
+Task = Literal["multiclass", "one_vs_all", "multilabel"]  # The sweep file's `task`.
 ClassWeight = Literal["none", "balanced"]
 Labels = TypeVar("Labels", np.ndarray, "Tensor")
 

@@ -148,7 +148,7 @@ def evaluate(
 ) -> None:
     """Score the predictions of any model."""
     from sweeps.cli.printing import print_json, print_table
-    from sweeps.definition.inputs import positive_class
+    from sweeps.definition.reading import positive_class
     from sweeps.report.formats import Table
     from uqtrain import metrics, plugins
     from uqtrain.data.dataset import ordered_classes

@@ -41,8 +41,9 @@ def check(
 ) -> None:
     """Validate a sweep, and show what was read and what is planned. Nothing is trained."""
     from sweeps.definition import description
-    from sweeps.definition.inputs import Inputs, image_source, read_dataset
+    from sweeps.definition.inputs import Inputs
     from sweeps.definition.needs import Needs, machine_memory
+    from sweeps.definition.reading import image_source, read_dataset
     from sweeps.definition.sweep_file import load_sweep
     from uqtrain.files import folder_name
 

@@ -1,74 +1,26 @@
-"""From a sweep's `data` and `split` keys to a data set and its splitter."""
+"""A data set with its target and its splitter, checked against the sweep's keys."""
 
 import math
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sweeps.definition.reading import positive_class, same_text
 from sweeps.definition.requirement import Requirement
-from sweeps.definition.spec import Data, SweepSpec
+from sweeps.definition.spec import SweepSpec
 from uqtrain import plugins
-from uqtrain.data.builtin import load_builtin
 from uqtrain.data.dataset import Dataset
-from uqtrain.data.npz import read_npz
 from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.data.spelling import find_column
 from uqtrain.data.splits import Role, Splitter
-from uqtrain.data.table import TableSource, read_table
 from uqtrain.errors import InputError, suggest
 from uqtrain.outputs import Outputs
 from uqtrain.problem import Fold, Problem
 from uqtrain.scores import get_score
 from uqtrain.targets import TARGETS, Target
 
-if TYPE_CHECKING:
-    from uqtrain.images import ImageSource
-
-__all__ = ["Inputs", "image_source", "positive_class", "read_dataset"]
-
-_NEGATIVE_NAME = re.compile(r"non?([ _-]|$|covid)|not[ _-]|normal|neg|healthy|benign|control|.*-$", re.IGNORECASE)
-
-
-def read_dataset(spec: SweepSpec, read_images: Callable[["ImageSource"], Dataset]) -> Dataset:
-    data = spec.data
-    if data.source is None:
-        raise InputError("data: name one of table, images, features and builtin, or pass --data PATH.")
-    if data.builtin is not None:
-        return load_builtin(data.builtin, data.noise)
-    path = getattr(data, data.source)
-    if not path.exists():
-        beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise InputError(f"data.{data.source}: {path} does not exist. {suggest(path.name, beside)}")
-    if data.source == "features":
-        return read_npz(path)
-    if data.source == "images":
-        return read_images(image_source(data))
-    options: dict[str, Any] = {"target": None, **data.options()}
-    return read_table(TableSource(path, not_features=tuple(spec.split.test_where), **options))
-
-
-def image_source(data: Data) -> "ImageSource":
-    from uqtrain.images import ImageSource
-
-    assert data.images is not None
-    return ImageSource(data.images, **data.options())
-
-
-def positive_class(classes: tuple[str, ...], name: str | None, key: str) -> int:
-    """The named class. By default it is the second, unless that one's name says that it is the negative."""
-    if name is None:
-        negative = [bool(_NEGATIVE_NAME.match(label)) for label in classes]
-        return 0 if negative == [False, True] else 1
-    if len(classes) != 2:
-        raise InputError(f"{key}: there are {len(classes)} classes, and it is only for two. Remove it.")
-    for position, label in enumerate(classes):
-        if label == name or (name not in classes and _same_text(label, name)):
-            return position
-    raise InputError(f"{key}: there is no class {name!r}. {suggest(name, classes)}")
+__all__ = ["Inputs"]
 
 
 @dataclass(frozen=True)
@@ -151,13 +103,9 @@ class Inputs:
             column = self.dataset.columns[find_column(self.dataset.columns, name, key="split.test_where")]
             present = column.unique().tolist()
             for value in wanted:
-                if not any(_same_text(value, text) for text in present):
+                if not any(same_text(value, text) for text in present):
                     raise InputError(f"split.test_where: no row has {name} {value!r}. {suggest(value, present)}")
-            rows &= column.isin([t for t in present if any(_same_text(t, v) for v in wanted)]).to_numpy()
+            rows &= column.isin([t for t in present if any(same_text(t, v) for v in wanted)]).to_numpy()
         if rows.all() or not rows.any():
             raise InputError(f"split.test_where matches {'every' if rows.all() else 'no'} row.")
         return rows
-
-
-def _same_text(one: str, other: str) -> bool:
-    return one.strip().casefold().removesuffix(".0") == other.strip().casefold().removesuffix(".0")

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.definition.description import describe_data, outline_of_images
-from sweeps.definition.inputs import Inputs, read_dataset
+from sweeps.definition.inputs import Inputs
+from sweeps.definition.reading import read_dataset
 from sweeps.definition.sweep_file import load_sweep
 from uqtrain.data.spelling import name_key
 from uqtrain.data.table_source import guess_source

@@ -97,7 +97,7 @@ def baselines(verdict: dict[str, Any], *, with_intervals: bool = False) -> Table
         means = {METRICS[m].title: shown(m, test[m]["mean"]) if m in test else None for m in metrics}
         leads = dict.fromkeys([objective, "accuracy"] if with_intervals else [objective])
         return {"model": name, **means} | {
-            f"winner less it: {METRICS[m].title}": shown(m, difference[m]) if m in difference else None for m in leads
+            f"winner minus it: {METRICS[m].title}": shown(m, difference[m]) if m in difference else None for m in leads
         }
 
     own = next((each["method"] for each in verdict["baselines"] if each["is_winner"]), None)

@@ -49,7 +49,7 @@ def outside_tables(record: Record) -> list[Table]:
     def row(model: str, own: Record, lead: Record) -> Record:
         means = {titles[m]: shown(m, own[m]["mean"]) for m in ("accuracy", "usen", "coverage", "missed") if m in own}
         leads = {
-            f"winner less it: {titles[m]}": shown(m, lead[m]) if lead else None
+            f"winner minus it: {titles[m]}": shown(m, lead[m]) if lead else None
             for m in ("accuracy", "missed")
             if m in own
         }

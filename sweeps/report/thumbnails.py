@@ -3,7 +3,7 @@
 import io
 from collections.abc import Collection
 
-from sweeps.definition.inputs import image_source
+from sweeps.definition.reading import image_source
 from sweeps.definition.spec import Data
 from uqtrain.errors import InputError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sweeps.definition.inputs import image_source
+from sweeps.definition.reading import image_source
 from sweeps.display import Display
 from sweeps.evaluation.results import Results
 from sweeps.replay import RowSets, stored_problem

@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from sweeps.credentials import without_credentials
 from sweeps.definition.description import outline_of_images
-from sweeps.definition.inputs import Inputs, image_source, read_dataset
+from sweeps.definition.inputs import Inputs
+from sweeps.definition.reading import image_source, read_dataset
 from sweeps.definition.spec import SOURCE_KEYS, Data
 from sweeps.definition.sweep_file import PATH_KEYS, Sweep
 from sweeps.display import Display

@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from uqtrain.errors import InputError
 
-__all__ = ["Dataset", "as_features", "features_digest", "groups_digest", "labels_digest", "ordered_classes"]
+__all__ = ["UNKNOWN", "Dataset", "as_features", "features_digest", "groups_digest", "labels_digest", "ordered_classes"]
 
 MAX_CLASSES = 200
+UNKNOWN = -1  # The label of a finding that was not judged.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Dataset:
 
     Attributes:
         features: float32 `[rows, features]`; NaN marks a missing value.
-        labels: int64 `[rows]`, positions in `classes`.
+        labels: int64 `[rows]`, positions in `classes`. Or, with several findings a row, `[rows, classes]` of 1, 0
+            and `UNKNOWN`.
         ids: A text for each row: an image's path as listed, or the row's number from 0.
         groups: int64 `[rows]`. Rows that share a number stay on one side of every split.
         columns: The source's columns as text, for `test_where` and for breakdowns.

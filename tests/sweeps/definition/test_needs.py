@@ -3,8 +3,9 @@ import subprocess
 
 import pytest
 
-from sweeps.definition.inputs import Inputs, read_dataset
+from sweeps.definition.inputs import Inputs
 from sweeps.definition.needs import Needs
+from sweeps.definition.reading import read_dataset
 from sweeps.definition.sweep_file import load_sweep
 from tests.support import command, require_namespaces, run_here
 
