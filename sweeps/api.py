@@ -139,7 +139,9 @@ class StoredSweep:
     def leaderboard(self, **rules: Unpack[Rules]) -> pd.DataFrame:
         """A row for each configuration, best first, with validation means at its own threshold."""
         frame = choice_tables.leaderboard(self.best(**rules)).frame()
-        return frame.astype({name: float for name in ("threshold", "cut") if name in frame})
+        return frame.assign(
+            **{name: pd.to_numeric(frame[name], "coerce") for name in ("threshold", "cut") if name in frame}
+        )
 
     def results(self) -> pd.DataFrame:
         """Every metric, in a row for each configuration, seed, split, task and threshold."""

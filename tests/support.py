@@ -30,6 +30,7 @@ from sweeps.search.planner import Planner
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
 from sweeps.store.records import Provenance
+from uqtrain.data.dataset import Dataset
 from uqtrain.data.splits import Splitter
 from uqtrain.files import folder_name
 from uqtrain.fitting import train_block
@@ -89,6 +90,17 @@ def visits(rows, seed=0):
     return table.assign(
         site=rng.choice(["north", "south"], rows), patient=rng.integers(rows // 2, size=rows), label=label
     )
+
+
+def films_with_findings(rows, prevalences, seed=0):
+    """Each finding shifts a feature of its own. A tenth of the labels are unknown."""
+    rng = np.random.default_rng(seed)
+    labels = (rng.random((rows, len(prevalences))) < prevalences).astype(np.int64)
+    features = rng.normal(size=(rows, 6)).astype(np.float32)
+    features[:, : len(prevalences)] += 2 * labels
+    labels[rng.random(labels.shape) < 0.1] = -1
+    names = ("effusion", "mass (<3 cm)", "nodule", "hernia")[: len(prevalences)]
+    return Dataset(features, labels, names, np.arange(rows).astype(str), rng.integers(rows // 2, size=rows))
 
 
 def clinic_keys(table, **search):

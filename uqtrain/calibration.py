@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from uqtrain.data import UNKNOWN
+
 __all__ = ["fit_temperature"]
 
 _BOUNDS = (0.05, 20.0)
@@ -18,7 +20,10 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     from scipy.optimize import minimize_scalar
     from scipy.special import softmax
 
+    logits, labels = logits[..., labels != UNKNOWN], labels[labels != UNKNOWN]
     _, classes, rows = logits.shape
+    if not rows:
+        return 1.0
     # Platt's smoothing: with no error among the rows, the likelihood alone would drive the temperature to 0.
     smoothing = 1 / (rows + 2)
     is_label = (labels == np.arange(classes)[:, None]).astype(np.float32)

@@ -1,7 +1,8 @@
 """The uncertainty-aware loss: cross-entropy plus a term that separates errors' entropy from the rest.
 
 A term takes log-probabilities `[..., rows, classes]` and labels `[..., rows]`, and returns one value for
-each leading index, so the same function serves one network or a stack of them.
+each leading index, so the same function serves one network or a stack of them. With several findings, each is
+a leading index with two classes, and a label of -1 is unknown and must add nothing.
 """
 
 import math
@@ -61,7 +62,9 @@ def soft_ua(log_probabilities: Tensor, labels: Tensor) -> Tensor:
     """Minus the log of uncertainty accuracy, with a sigmoid in place of the threshold's step."""
     entropy, shares, mixed = _entropy_by_outcome(log_probabilities, labels)
     uncertain = torch.sigmoid((entropy - SOFT_THRESHOLD) / SOFT_WIDTH)
-    return mixed * -torch.where(shares[..., 0, :] > 0, 1 - uncertain, uncertain).mean(-1).log()
+    known = labels >= 0
+    accurate = torch.where(shares[..., 0, :] > 0, 1 - uncertain, uncertain) * known
+    return mixed * -(accurate.mean(-1) / known.float().mean(-1).clamp(min=1e-9)).clamp(min=1e-30).log()
 
 
 def _of_label(log_probabilities: Tensor, labels: Tensor) -> Tensor:
@@ -73,8 +76,8 @@ def _entropy_by_outcome(log_probabilities: Tensor, labels: Tensor) -> tuple[Tens
     rows; and whether the batch holds both kinds."""
     entropy = -(log_probabilities.exp() * log_probabilities).sum(-1) / math.log(log_probabilities.shape[-1])
     with torch.no_grad():
-        correct = _of_label(log_probabilities, labels) >= log_probabilities.amax(-1)
-        outcomes = torch.stack([correct, ~correct], -2).to(entropy.dtype)
+        correct = _of_label(log_probabilities, labels.clamp(min=0)) >= log_probabilities.amax(-1)
+        outcomes = (torch.stack([correct, ~correct], -2) & (labels >= 0).unsqueeze(-2)).to(entropy.dtype)
         counts = outcomes.sum(-1, keepdim=True)
     return entropy, outcomes / counts.clamp(min=1), counts.amin((-2, -1)) > 0
 

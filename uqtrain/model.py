@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import compress
 from pathlib import Path
@@ -23,11 +23,12 @@ from uqtrain.learner import Fitted, within
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.learners.networks import Networks
 from uqtrain.new_rows import NewRows, read_new_rows
-from uqtrain.rules import Cut, Rule
+from uqtrain.outputs import Outputs
+from uqtrain.rules import Cut, Decision, FindingRules, Rule
 from uqtrain.scores import ENTROPIES, EntropyUnit, get_score
 from uqtrain.settings import Settings
 
-__all__ = ["Model"]
+__all__ = ["Model", "finding_columns"]
 
 FORMAT_VERSION = 2
 DESCRIPTION, PREPROCESSING, WEIGHTS = "model.json", "preprocessing.safetensors", "weights.safetensors"
@@ -40,6 +41,7 @@ class Model:
 
     Attributes:
         threshold: A row whose `score` is at least this is uncertain. `entropy` is the unit of entropies.
+        findings: With several a row, each one's `threshold` and `cut`, in place of the model's own.
         guard: Flags cases that are unlike the training rows.
         cut: The operating point, if it is not the most probable class that is predicted.
         params: The configuration's settings.
@@ -60,10 +62,14 @@ class Model:
     cut: Cut | None = None
     sets: PredictionSets | None = None
     guard: Guard | None = None
+    findings: dict[str, dict[str, float]] | None = None
 
     @property
-    def rule(self) -> Rule:
-        return Rule(get_score(self.score, self.entropy), self.threshold, self.cut)
+    def rule(self) -> Rule | FindingRules:
+        score = get_score(self.score, self.entropy)
+        if self.findings is None:
+            return Rule(score, self.threshold, self.cut)
+        return FindingRules(tuple(Rule(score, own["threshold"], Cut(own["cut"], 1)) for own in self.findings.values()))
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -79,6 +85,7 @@ class Model:
             inputs = preprocessor.transform(preprocessor.mean[None]).shape[1]
             shape = {"inputs": inputs, "classes": len(keys["classes"]), "seed": keys["seed"]}
             fitted = _load_fitted(keys["params"], load_file(folder / WEIGHTS), shape)
+            keys["threshold"] = np.nan if keys["threshold"] is None else keys["threshold"]
             for name, kind in {"cut": Cut, "sets": PredictionSets}.items():
                 keys[name] = kind(**keys[name]) if keys.get(name) else None
             keys["guard"] = (
@@ -95,6 +102,7 @@ class Model:
         write_atomically(folder / WEIGHTS, save(arrays))
         write_atomically(folder / PREPROCESSING, save(self.preprocessor.arrays()))
         keys = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in {"preprocessor", "predictor"}}
+        keys["threshold"] = None if self.findings else self.threshold
         if self.guard:
             write_atomically(folder / GUARD, save(self.guard.arrays()))
             keys["guard"] = {"false_alarms": self.guard.false_alarms}
@@ -119,7 +127,8 @@ class Model:
         table = self._decide(cases.features)
         if (is_unread := cases.unreadable != "").any():  # What the model made of them is no prediction.
             for name, column in table.items():
-                table.loc[is_unread, name] = {"f": np.nan, "b": name != "unfamiliar"}.get(column.dtype.kind, "")
+                blank = {"f": np.nan, "i": pd.NA, "b": name != "unfamiliar"}.get(column.dtype.kind, "")
+                table.loc[is_unread, name] = blank
             table.loc[is_unread, "cause"] = [f"unreadable: {why}" for why in cases.unreadable[is_unread]]
         table.insert(0, "id", cases.ids)
         own = cases.columns.rename(columns=lambda name: f"input_{name}" if name in table.columns else name)
@@ -130,6 +139,8 @@ class Model:
         decision = self.rule(outputs)
         familiarity = self.guard(features) if self.guard else None
         unfamiliar = familiarity.unfamiliar if familiarity else np.zeros(rows, bool)
+        if self.findings:
+            return self._by_finding(outputs, decision, unfamiliar, familiarity.cause if familiarity else "")
         in_set = self.sets(outputs.probabilities) if self.sets else np.ones((rows, 1), bool)
         causes = [familiarity.cause if familiarity else "", "uncertain", "no class fits"]
         reasons = [unfamiliar, decision.uncertain, ~in_set.any(1)]
@@ -146,6 +157,33 @@ class Model:
                 "cause": np.select(reasons, causes, "").astype(str),
             }
         )
+
+    def _by_finding(
+        self, outputs: Outputs, decision: Decision, unfamiliar: np.ndarray, why: np.ndarray | str
+    ) -> pd.DataFrame:
+        columns = finding_columns(self.classes, outputs, decision)
+        columns |= {
+            f"refer_{name}": own | unfamiliar for name, own in zip(self.classes, decision.uncertain.T, strict=True)
+        }
+        uncertain = decision.uncertain.any(1)
+        doubts = [f"uncertain: {', '.join(compress(self.classes, row))}" for row in decision.uncertain]
+        columns |= {"uncertain": uncertain, "unfamiliar": unfamiliar, "refer": uncertain | unfamiliar}
+        return pd.DataFrame(columns | {"cause": np.select([unfamiliar, uncertain], [why, doubts], "").astype(str)})
+
+
+def finding_columns(findings: Sequence[str], outputs: Outputs, decision: Decision) -> dict[str, Any]:
+    """`p_<finding>`, `<finding>` as 1 or 0, `uncertain_<finding>` and `score_<finding>`."""
+    arrays = {
+        "p_": outputs.raw_probabilities.astype(np.float64),
+        "": decision.prediction,
+        "uncertain_": decision.uncertain,
+        "score_": decision.score,
+    }
+    return {
+        f"{prefix}{name}": array[:, position] if prefix else pd.array(array[:, position], "Int8")
+        for prefix, array in arrays.items()
+        for position, name in enumerate(findings)
+    }
 
 
 def _load_fitted(params: dict[str, Any], arrays: dict[str, np.ndarray], shape: dict[str, int]) -> Fitted:

@@ -1,5 +1,6 @@
 """From a model's outputs to a decision. This is the one place that says whether a row is flagged."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from uqtrain.outputs import Outputs
 from uqtrain.scores import Score
+from uqtrain.targets import Findings
 
-__all__ = ["Cut", "Decision", "Rule", "flagging_thresholds", "predicted_class", "uncertainty"]
+__all__ = ["Cut", "Decision", "FindingRules", "Rule", "flagging_thresholds", "predicted_class", "uncertainty"]
 
 
 class Decision(NamedTuple):
@@ -53,6 +55,23 @@ class Rule:
     def __call__(self, outputs: Outputs) -> Decision:
         score = uncertainty(outputs, self.score, self.cut)
         return Decision(predicted_class(outputs, self.cut), score, flagging_thresholds(score, [self.threshold]) > 0)
+
+
+@dataclass(frozen=True)
+class FindingRules:
+    """A rule for each of several findings. Its decisions have a last axis of findings, and predict 1 or 0."""
+
+    rules: tuple[Rule, ...]
+    threshold, cut = math.nan, None  # There is none for all findings together.
+
+    @property
+    def score(self) -> Score:
+        return self.rules[0].score
+
+    def __call__(self, outputs: Outputs) -> Decision:
+        target = Findings(len(self.rules))
+        each = [rule(target.against_rest(outputs, finding)) for finding, rule in enumerate(self.rules)]
+        return Decision(*(np.stack(arrays, -1) for arrays in zip(*each, strict=True)))
 
 
 def predicted_class(outputs: Outputs, cut: Cut | None = None) -> np.ndarray:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 
+from uqtrain.data import UNKNOWN
 from uqtrain.outputs import Outputs
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-__all__ = ["TARGETS", "ClassWeight", "Target", "Task"]
+__all__ = ["TARGETS", "ClassWeight", "Findings", "Target", "Task"]
 
 Task = Literal["multiclass", "one_vs_all", "multilabel"]  # The sweep file's `task`.
 ClassWeight = Literal["none", "balanced"]
@@ -37,6 +38,15 @@ class Target:
         """Whether a class against the rest shows anything that the whole does not."""
         return self.classes > 2
 
+    @property
+    def labels_a_row(self) -> int:
+        return 1
+
+    @property
+    def separately(self) -> "Target":
+        """The target as it is learnt by models that have a single softmax, such as trees."""
+        return self
+
     def head_labels(self, labels: Labels, head: "Labels | int") -> Labels:
         """The labels as a head learns them."""
         return labels
@@ -45,12 +55,28 @@ class Target:
         """`[outputs]`: what a row of each of the head's classes weighs. The mean over these rows is 1."""
         if kind == "none":
             return np.ones(self.outputs)
-        sizes = np.bincount(self.head_labels(labels, head), minlength=self.outputs)
-        return len(labels) / (np.count_nonzero(sizes) * np.maximum(sizes, 1))
+        own = self.head_labels(labels, head)
+        sizes = np.bincount(own[own != UNKNOWN], minlength=self.outputs)
+        return sizes.sum() / (max(1, np.count_nonzero(sizes)) * np.maximum(sizes, 1))
 
-    def loss(self, log_probabilities: "Tensor", head_labels: "Tensor") -> "Tensor":
-        """Cross-entropy `[networks, rows]`, from `[networks, outputs, rows]` and `[networks, rows]`."""
-        return -log_probabilities.gather(1, head_labels[:, None])[:, 0]
+    def log_probabilities(self, logits: "Tensor") -> "Tensor":
+        """From `[networks, outputs, rows]`, as `loss` and `for_terms` take them."""
+        return logits.log_softmax(1)
+
+    def loss(
+        self, log_probabilities: "Tensor", head_labels: "Tensor", class_weights: "Tensor | None" = None
+    ) -> "Tensor":
+        """Cross-entropy `[networks, rows]`. Labels and weights have networks as their first dimension too."""
+        losses = -log_probabilities.gather(1, head_labels[:, None])[:, 0]
+        return losses if class_weights is None else losses * class_weights.gather(1, head_labels)
+
+    def for_terms(self, log_probabilities: "Tensor", head_labels: "Tensor") -> "tuple[Tensor, Tensor]":
+        """As `[..., rows, classes]` and `[..., rows]`."""
+        return log_probabilities.mT, head_labels
+
+    def indicators(self, labels: np.ndarray) -> np.ndarray:
+        """bool `[rows, kinds]`. Every part of a split needs a row of each kind."""
+        return labels[:, None] == np.arange(self.classes)
 
     def strata(self, labels: np.ndarray) -> np.ndarray:
         """A number for each row. Every part of a split gets its share of each."""
@@ -93,4 +119,62 @@ class OneVsAll(Target):
         return 1 - raw[..., label]
 
 
-TARGETS: dict[Task, type[Target]] = {"multiclass": Target, "one_vs_all": OneVsAll}
+@dataclass(frozen=True)
+class EachFinding(OneVsAll):
+    """Several findings a row, with a binary head for each. A head's label may be `UNKNOWN`."""
+
+    def head_labels(self, labels: Labels, head: "Labels | int") -> Labels:
+        return labels[..., head]
+
+
+@dataclass(frozen=True)
+class Findings(Target):
+    """Several findings a row, told by one head with an output for each. `classes` counts the findings."""
+
+    @property
+    def has_class_views(self) -> bool:
+        return True
+
+    @property
+    def labels_a_row(self) -> int:
+        return self.classes
+
+    @property
+    def separately(self) -> Target:
+        return EachFinding(self.classes)
+
+    def class_weights(self, labels: np.ndarray, head: int, kind: ClassWeight) -> np.ndarray:
+        """`[findings, 2]`."""
+        return np.array([self.separately.class_weights(labels, finding, kind) for finding in range(self.classes)])
+
+    def log_probabilities(self, logits: "Tensor") -> "Tensor":
+        """`[networks, findings, 2, rows]`, of each finding's absence and presence."""
+        import torch
+
+        return torch.nn.functional.logsigmoid(torch.stack([-logits, logits], 2))
+
+    def loss(
+        self, log_probabilities: "Tensor", head_labels: "Tensor", class_weights: "Tensor | None" = None
+    ) -> "Tensor":
+        """The mean over findings, of which an unknown one adds nothing."""
+        labels = head_labels.mT
+        known = labels.clamp(min=0)
+        losses = -log_probabilities.gather(2, known[:, :, None])[:, :, 0] * (labels != UNKNOWN)
+        return (losses if class_weights is None else losses * class_weights.gather(2, known)).mean(1)
+
+    def for_terms(self, log_probabilities: "Tensor", head_labels: "Tensor") -> "tuple[Tensor, Tensor]":
+        return log_probabilities.mT, head_labels.mT
+
+    def indicators(self, labels: np.ndarray) -> np.ndarray:
+        return np.hstack([labels == 1, labels == 0])
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """A row's rarest finding, which a split most easily gets wrong. Rows without any are one more stratum."""
+        sizes = np.where(labels == 1, (labels == 1).sum(0), len(labels) + 1)
+        return np.unique(np.where((labels == 1).any(1), sizes.argmin(1), self.classes), return_inverse=True)[1]
+
+    def _rest(self, raw: np.ndarray, label: int) -> np.ndarray:
+        return 1 - raw[..., label]
+
+
+TARGETS: dict[Task, type[Target]] = {"multiclass": Target, "one_vs_all": OneVsAll, "multilabel": Findings}

@@ -56,7 +56,9 @@ def print_verdict(verdict: dict[str, Any], *, with_figures: bool) -> None:
         print_table(tested)
     if verdict["pareto_front"]:
         print_table(choice_tables.front(verdict), 4 * _MOST_ROWS)
-    if with_figures:
+    if "findings" in verdict:
+        print_table(choice_tables.findings(verdict))
+    elif with_figures:
         print_table(choice_tables.figures(verdict, choice_tables.headline(verdict)))
     if verdict["baselines"]:
         print_table(choice_tables.baselines(verdict))

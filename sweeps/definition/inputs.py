@@ -12,6 +12,7 @@ from sweeps.definition.spec import SweepSpec
 from uqtrain import plugins
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.preprocessing import Preprocessor
+from uqtrain.data.rare_findings import without_rare_findings
 from uqtrain.data.spelling import find_column
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.errors import InputError, suggest
@@ -22,6 +23,8 @@ from uqtrain.targets import TARGETS, Target
 
 __all__ = ["Inputs"]
 
+_TAKEN_COLUMNS = {"id", "split", "uncertain", "unfamiliar", "refer", "cause"}
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -31,6 +34,9 @@ class Inputs:
     dataset: Dataset
 
     def __post_init__(self) -> None:
+        if self.has_findings:
+            self._check_findings()
+            object.__setattr__(self, "dataset", without_rare_findings(self.dataset))
         training_rows = int(self.splitter.expected_training_sizes(without_temperature_rows=False).sum())
         most = min(self.dataset.features.shape[1], training_rows)
         if (self.spec.data.pca or 0) > most:
@@ -43,12 +49,18 @@ class Inputs:
         for text in search.require:
             Requirement.parse(text).label(classes)
         if search.operating_point:
-            Requirement.parse(search.operating_point).require_two_classes(classes)
+            Requirement.parse(search.operating_point).check_as_operating_point(classes, self.has_findings)
         for name in filter(plugins.is_import_path, self.spec.scores):  # So that a fault shows before any training.
             get_score(name)(Outputs(np.ones((len(classes) + 1, len(classes)))))
 
     @property
+    def has_findings(self) -> bool:
+        return self.spec.task == "multilabel"
+
+    @property
     def positive(self) -> int:
+        if self.has_findings:
+            return 1  # Of a finding's absence and presence.
         return positive_class(self.dataset.classes, self.spec.data.positive, "data.positive")
 
     @property
@@ -59,7 +71,11 @@ class Inputs:
     def splitter(self) -> Splitter:
         shares = self.spec.split.model_dump(exclude={"test_where"})
         return Splitter(
-            self.dataset, test_rows=self._test_rows(), strata=self.target.strata(self.dataset.labels), **shares
+            self.dataset,
+            test_rows=self._test_rows(),
+            strata=self.target.strata(self.dataset.labels),
+            indicators=self.target.indicators(self.dataset.labels),
+            **shares,
         )
 
     @cached_property
@@ -77,7 +93,7 @@ class Inputs:
     def _notes_on_nats(self) -> list[str]:
         if self.spec.thresholds == "auto":
             return []
-        greatest, highest = math.log(len(self.dataset.classes)), self.spec.thresholds[-1]
+        greatest, highest = math.log(2 if self.has_findings else len(self.dataset.classes)), self.spec.thresholds[-1]
         stops_short = len(self.spec.thresholds) > 1 and highest < 0.9 * greatest
         note = f"In nats, entropy runs from 0 to {greatest:.2f} here, but the thresholds end at {highest:g}."
         return [note] if self.spec.entropy == "nats" and (stops_short or highest > greatest) else []
@@ -92,6 +108,20 @@ class Inputs:
         blank = np.zeros((self.dataset.features.shape[1], self.spec.data.pca or 1))
         preprocessor = Preprocessor(blank[:, 0], blank[:, 0], blank if self.spec.data.pca else None)
         return self.problem({0: Fold(self.splitter.roles(0), preprocessor)})
+
+    def _check_findings(self) -> None:
+        if self.dataset.labels.ndim != 2:
+            raise InputError("task: multilabel needs a label for each row and finding, and these are one for each row.")
+        if self.spec.data.oversample != "none":
+            raise InputError("data.oversample cannot balance several findings at once. Use class_weight: balanced.")
+        if self.spec.data.positive is not None:
+            raise InputError(
+                "data.positive is for two classes. With several findings, each one's presence is positive."
+            )
+        for name in set(self.dataset.classes) & _TAKEN_COLUMNS:
+            raise InputError(
+                f"A finding cannot be called {name!r}, which names a column of the predictions. Rename it."
+            )
 
     def _test_rows(self) -> np.ndarray | None:
         if not self.spec.split.test_where:

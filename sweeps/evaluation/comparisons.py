@@ -39,7 +39,7 @@ def paired_differences(
     first: Predictions, second: Predictions, design: Design, metrics: Sequence[str]
 ) -> dict[str, Difference]:
     """Of two configurations, each at a single threshold, over the seeds that both have. The design is of either."""
-    seeds, rows = map(min, first.labels.shape, second.labels.shape)
+    seeds, rows = map(min, first.weights.shape, second.weights.shape)
     sides = [map_rows(side, lambda array: array[:seeds, :rows]) for side in (first, second)]
     ones, others = (metric_values(side, metrics) for side in sides)
     leads = {name: ones[name] - others[name] for name in metrics}

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sweeps.evaluation.comparisons import Difference, paired_differences
 from sweeps.evaluation.results import ALL, Setup, SplitName
 from sweeps.store.records import Manifest
-from uqtrain.metrics import METRICS
+from uqtrain.metrics import METRICS, Predictions
+from uqtrain.metrics.findings import FindingPredictions
 from uqtrain.metrics.intervals import interval_estimates, metric_values
 from uqtrain.metrics.statistics import Estimate, SamplingDistribution, corrected_resampled_t, defined_mean
 from uqtrain.metrics.variance import Design
@@ -45,11 +47,20 @@ def against_majority(setup: Setup, split: SplitName, metrics: Sequence[str]) -> 
     """The setup beside a model that always names the class with the most rows, and flags nothing."""
     sweep, ours, design = setup.evaluation.sweep, setup.predictions(split), design_of(setup, split)
     is_held_out = np.isin(np.arange(len(sweep.labels)), setup.evaluation.outcome(0).rows)
-    label = int(np.bincount(sweep.labels[~is_held_out]).argmax())
-    certain = np.broadcast_to(np.eye(ours.classes)[label], ours.probabilities.shape)
-    theirs = replace(ours, probabilities=certain, aleatoric=None, score=None, cut=None, thresholds=np.array([0.5]))
+    labels = sweep.labels[~is_held_out]
+    unflagged: dict[str, Any] = {"aleatoric": None, "score": None, "thresholds": np.array([0.5])}
+    theirs: Predictions
+    if isinstance(ours, FindingPredictions):
+        is_usual = (labels == 1).sum(0) > (labels == 0).sum(0)
+        name = " and ".join(compress(sweep.classes, is_usual)) or "no finding"
+        certain = np.broadcast_to(1.0 * is_usual, ours.probabilities.shape)
+        theirs = replace(ours, probabilities=certain, cuts=(), own_thresholds=(), **unflagged)
+    else:
+        name = sweep.classes[label := int(np.bincount(labels).argmax())]
+        certain = np.broadcast_to(np.eye(ours.classes)[label], ours.probabilities.shape)
+        theirs = replace(ours, probabilities=certain, cut=None, **unflagged)
     figures = interval_estimates(theirs, design, metric_values(theirs, metrics))
-    return MajorityClass(sweep.classes[label], figures, paired_differences(ours, theirs, design, metrics))
+    return MajorityClass(name, figures, paired_differences(ours, theirs, design, metrics))
 
 
 def paired_error(first: Setup, second: Setup, metric: str) -> tuple[float, SamplingDistribution]:

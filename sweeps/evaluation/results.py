@@ -15,8 +15,9 @@ from uqtrain.data.splits import Role
 from uqtrain.errors import InputError
 from uqtrain.fitting import Outcome
 from uqtrain.metrics import METRICS, Counts, Predictions
+from uqtrain.metrics.findings import FindingPredictions
 from uqtrain.outputs import Outputs
-from uqtrain.rules import Cut, Rule
+from uqtrain.rules import Cut, FindingRules, Rule
 from uqtrain.scores import ENTROPIES, Score
 
 __all__ = ["ALL", "Evaluation", "Results", "Setup", "SplitName"]
@@ -58,6 +59,8 @@ class Evaluation:
 
     Attributes:
         tabulated: The few thresholds that tables show, if `thresholds` are too many for that.
+        finding: Of several findings, the one that this is about, as if it were a sweep of two classes.
+        cuts: Of several findings together, each one's cut. `own_thresholds` then take the place of `thresholds`.
     """
 
     sweep: SweepState
@@ -67,6 +70,14 @@ class Evaluation:
     score: Score
     cut: Cut | None = None
     tabulated: np.ndarray | None = None
+    finding: int | None = None
+    cuts: tuple[Cut, ...] = ()
+    own_thresholds: tuple[float, ...] = ()
+
+    @property
+    def has_findings(self) -> bool:
+        """Whether it is about several together."""
+        return self.sweep.manifest.has_findings and self.finding is None
 
     @property
     def name(self) -> str:
@@ -80,11 +91,13 @@ class Evaluation:
 
     def at(self, threshold: float) -> "Setup":
         """The threshold need not be one of the sweep's."""
-        self.score.check_threshold(threshold, len(self.sweep.classes))
-        return Setup(replace(self, thresholds=np.array([threshold]), tabulated=None), 0)
+        self.score.check_threshold(threshold, 2 if self.sweep.manifest.has_findings else len(self.sweep.classes))
+        return Setup(replace(self, thresholds=np.array([threshold]), tabulated=None, own_thresholds=()), 0)
 
     def for_tables(self) -> "Evaluation":
-        return self if self.tabulated is None else replace(self, thresholds=self.tabulated, tabulated=None)
+        if self.tabulated is None:
+            return self
+        return replace(self, thresholds=self.tabulated, tabulated=None, own_thresholds=())
 
     def first(self, seeds: int) -> "Evaluation":
         return self if seeds == self.seeds else replace(self, seeds=seeds)
@@ -100,7 +113,35 @@ class Evaluation:
 
     def rows(self, split: SplitName) -> np.ndarray:
         """`[seeds, rows]`: the data set's row behind each of `predictions`, or 0 where that is padding."""
-        return _padded([outcome.rows[outcome.roles == Role[split.upper()]] for outcome in self.outcomes()], 0)
+        return _stacked(self.sweep, self.config.id, self.seeds, split)[1]
+
+    def judge(self, outputs: Outputs, labels: np.ndarray, weights: np.ndarray, view: str = ALL) -> Predictions:
+        """Any outputs `[seeds, rows, ...]` of its models, under its score, cuts and thresholds."""
+        manifest, label = self.sweep.manifest, self.views[view]
+        shared: dict[str, Any] = {"weights": weights, "thresholds": self.thresholds}
+        shared |= {"unit": manifest.spec.entropy, "score": self.score}
+        if manifest.has_findings:
+            findings = FindingPredictions(
+                probabilities=outputs.raw_probabilities,
+                aleatoric=outputs.aleatoric,
+                labels=labels,
+                cuts=self.cuts,
+                own_thresholds=self.own_thresholds,
+                **shared,
+            )
+            if self.finding is not None:
+                return replace(findings.of_finding(self.finding), cut=self.cut)
+            return findings if label is None else findings.of_finding(label)
+        if label is not None:
+            outputs, labels = manifest.target.against_rest(outputs, label), (labels == label).astype(np.int64)
+        return Predictions(
+            probabilities=outputs.probabilities,
+            aleatoric=None if outputs.aleatoric is None else outputs.aleatoric[..., 0],
+            labels=labels,
+            positive=manifest.positive if label is None else 1,
+            cut=self.cut if label is None else None,
+            **shared,
+        )
 
     def predictions(self, split: SplitName, view: str = ALL) -> Predictions:
         return _predictions(self, split, view)
@@ -140,7 +181,12 @@ class Setup:
         return float(self.evaluation.thresholds[self.position])
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> Rule | FindingRules:
+        if (evaluation := self.evaluation).has_findings:
+            thresholds = evaluation.own_thresholds or [self.threshold] * len(evaluation.cuts)
+            return FindingRules(
+                tuple(Rule(evaluation.score, *own) for own in zip(thresholds, evaluation.cuts, strict=True))
+            )
         return Rule(self.evaluation.score, self.threshold, self.evaluation.cut)
 
     def values(
@@ -149,9 +195,21 @@ class Setup:
         """`[seeds]`."""
         return self.evaluation.values(metric, split, view, label=label)[:, self.position]
 
+    def judge(self, outputs: Outputs, labels: np.ndarray, view: str = ALL) -> Predictions:
+        """Other outputs `[seeds, rows, ...]` of its models, with this as the only threshold."""
+        predictions = self.evaluation.judge(outputs, labels, np.ones(labels.shape[:2]), view)
+        return replace(predictions, thresholds=predictions.thresholds[[self.position]])
+
     def as_json(self) -> dict[str, Any]:
         named = {"config_id": self.config.id, "configuration": self.evaluation.name}
-        return named | {"threshold": self.threshold} | self.score_and_cut()
+        threshold = self.rules_by_finding() or self.threshold
+        return named | {"threshold": threshold} | self.score_and_cut()
+
+    def rules_by_finding(self) -> dict[str, dict[str, float]] | None:
+        if not isinstance(rule := self.rule, FindingRules):
+            return None
+        named = zip(self.evaluation.sweep.classes, rule.rules, self.evaluation.cuts, strict=True)
+        return {name: {"threshold": own.threshold, "cut": cut.probability} for name, own, cut in named}
 
     def score_and_cut(self) -> dict[str, Any]:
         """As JSON."""
@@ -159,7 +217,8 @@ class Setup:
 
     def predictions(self, split: SplitName, view: str = ALL) -> Predictions:
         """With this as the only threshold."""
-        return replace(self.evaluation.predictions(split, view), thresholds=np.array([self.threshold]))
+        predictions = self.evaluation.predictions(split, view)
+        return replace(predictions, thresholds=predictions.thresholds[[self.position]])
 
 
 def _bytes(array: np.ndarray) -> int:
@@ -190,26 +249,19 @@ def _outcomes(sweep: SweepState, config_id: str, seeds: int) -> list[Outcome]:
 
 @lru_cache(2)
 def _predictions(evaluation: Evaluation, split: SplitName, view: str) -> Predictions:
-    sweep, label = evaluation.sweep, evaluation.views[view]
-    by_seed = [outcome.outputs[outcome.roles == Role[split.upper()]] for outcome in evaluation.outcomes()]
+    outputs, rows, weights = _stacked(evaluation.sweep, evaluation.config.id, evaluation.seeds, split)
+    return evaluation.judge(outputs, evaluation.sweep.labels[rows], weights, view)
+
+
+@lru_cache(2)
+def _stacked(sweep: SweepState, config_id: str, seeds: int, split: SplitName) -> tuple[Outputs, np.ndarray, np.ndarray]:
+    """A split's outputs, rows and weights, with a first axis of seeds."""
+    outcomes = [(each, each.roles == Role[split.upper()]) for each in _outcomes(sweep, config_id, seeds)]
+    by_seed, rows = [each.outputs[own] for each, own in outcomes], [each.rows[own] for each, own in outcomes]
     aleatoric = [each.aleatoric for each in by_seed if each.aleatoric is not None]
-    outputs = Outputs(
-        _padded([each.raw_probabilities for each in by_seed], 1), _padded(aleatoric, 0) if aleatoric else None
-    )
-    labels = sweep.labels[evaluation.rows(split)]
-    if label is not None:
-        outputs, labels = sweep.manifest.target.against_rest(outputs, label), (labels == label).astype(np.int64)
-    return Predictions(
-        probabilities=outputs.probabilities,
-        labels=labels,
-        weights=_padded([np.ones(len(each.raw_probabilities)) for each in by_seed], 0),
-        thresholds=evaluation.thresholds,
-        positive=sweep.manifest.positive if label is None else 1,
-        unit=sweep.spec.entropy,
-        score=evaluation.score,
-        cut=evaluation.cut if label is None else None,
-        aleatoric=None if outputs.aleatoric is None else outputs.aleatoric[..., 0],
-    )
+    raw = _padded([each.raw_probabilities for each in by_seed], 1)
+    outputs = Outputs(raw, _padded(aleatoric, 0) if len(aleatoric) == seeds else None)
+    return outputs, _padded(rows, 0), _padded([np.ones(len(own)) for own in rows], 0)
 
 
 def _padded(arrays: list[np.ndarray], filler: float) -> np.ndarray:

@@ -7,9 +7,11 @@ import pandas as pd
 
 from sweeps.definition.dimensions import SETTINGS
 from sweeps.evaluation.results import Evaluation, Setup, SplitName
+from uqtrain.data import UNKNOWN
 from uqtrain.data.splits import Role
 from uqtrain.metrics import METRICS, Counts
 from uqtrain.metrics.statistics import defined_mean, defined_std
+from uqtrain.model import finding_columns
 from uqtrain.scores import ENTROPIES
 from uqtrain.settings import Settings
 
@@ -37,7 +39,7 @@ def _results_table(evaluation: Evaluation, later_settings: list[str]) -> pd.Data
             | {"threshold": thresholds.ravel(), "label": config.label, "state": evaluation.sweep.state(config)}
             | settings
             | {metric: evaluation.values(metric, split, view).ravel() for metric in METRICS}
-            | _rule_columns(evaluation)
+            | _rule_columns(evaluation, view)
             | {name: config.params.get(name) for name in later_settings}
         )
         for split in _SPLITS
@@ -46,8 +48,10 @@ def _results_table(evaluation: Evaluation, later_settings: list[str]) -> pd.Data
     return pd.concat(parts, ignore_index=True).astype(dict.fromkeys(Counts._fields, int))
 
 
-def _rule_columns(evaluation: Evaluation) -> dict[str, object]:
-    return {"score": evaluation.score.name, "cut": evaluation.cut.probability if evaluation.cut else np.nan}
+def _rule_columns(evaluation: Evaluation, view: str) -> dict[str, object]:
+    label = evaluation.views[view]
+    cut = evaluation.cut if label is None else evaluation.cuts[label] if evaluation.cuts else None
+    return {"score": evaluation.score.name, "cut": cut.probability if cut else np.nan}
 
 
 def summary_table(evaluation: Evaluation, splits: Sequence[SplitName]) -> pd.DataFrame:
@@ -59,7 +63,7 @@ def summary_table(evaluation: Evaluation, splits: Sequence[SplitName]) -> pd.Dat
             for metric in METRICS:
                 values = evaluation.values(metric, split, view)
                 columns |= {metric: defined_mean(values), f"{metric}.std": defined_std(values)}
-            parts.append(pd.DataFrame(columns | _rule_columns(evaluation)))
+            parts.append(pd.DataFrame(columns | _rule_columns(evaluation, view)))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -69,10 +73,17 @@ def predictions_table(setup: Setup, seed: int) -> pd.DataFrame:
     shown = np.concatenate([np.flatnonzero(outcome.roles == Role[split.upper()]) for split in _SPLITS])
     rows, outputs = outcome.rows[shown], outcome.outputs[shown]
     decision = setup.rule(outputs)
+    cases = {
+        "id": sweep.folder.read_rows()[0][rows],
+        "split": [Role(role).name.lower() for role in outcome.roles[shown]],
+    }
+    if sweep.manifest.has_findings:
+        truth = pd.DataFrame(sweep.labels[rows], columns=sweep.classes).astype("Int8").replace(UNKNOWN, pd.NA)
+        labels = {f"label_{name}": column for name, column in truth.items()}
+        return pd.DataFrame(cases | labels | finding_columns(sweep.classes, outputs, decision))
     return pd.DataFrame(
         {
-            "id": sweep.folder.read_rows()[0][rows],
-            "split": [Role(role).name.lower() for role in outcome.roles[shown]],
+            **cases,
             "label": np.array(sweep.classes)[sweep.labels[rows]],
             **{f"p_{name}": column for name, column in zip(sweep.classes, outputs.probabilities.T, strict=True)},
             "entropy": ENTROPIES[sweep.spec.entropy](outputs),

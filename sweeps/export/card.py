@@ -4,31 +4,36 @@ from typing import Any
 
 import numpy as np
 
+from sweeps.evaluation.results import Setup
 from sweeps.export.retraining import Retrained
 from sweeps.replay import SAME_WITHIN
 from sweeps.report.choice_tables import HEADLINE
 from sweeps.report.formats import Table, exact_text, markdown_text, shown
 from sweeps.selection.risk import Certificate
-from sweeps.store.state import SweepState
 from uqtrain.data.splits import Role
 from uqtrain.fitting import Outcome
-from uqtrain.metrics import METRICS, Predictions
+from uqtrain.metrics import METRICS
 from uqtrain.model import Model
 
 __all__ = ["model_card"]
 
 
-def model_card(sweep: SweepState, model: Model, retrained: Retrained, certificate: Certificate | None) -> str:
-    outcome, difference = retrained.outcome, retrained.difference
-    validation, test = (_figures(sweep, model, outcome, role) for role in (Role.VALIDATION, Role.TEST))
+def model_card(setup: Setup, model: Model, retrained: Retrained, certificate: Certificate | None) -> str:
+    sweep, outcome, difference = setup.evaluation.sweep, retrained.outcome, retrained.difference
+    validation, test = (_figures(setup, outcome, role) for role in (Role.VALIDATION, Role.TEST))
     rows = [
         {"metric": METRICS[m].title, "validation": shown(m, validation[m]), "test": shown(m, test[m])} for m in HEADLINE
     ]
     facts = [
         f"Configuration {model.origin['config_id']}, seed {model.seed}: {_settings(model.params)}",
-        f"Classes: {', '.join(model.classes)}"
-        + (f" (positive: {model.classes[sweep.manifest.positive]})" if len(model.classes) == 2 else ""),
-        f"A row is uncertain if its score, {model.rule.score.title}, is at least {exact_text(model.threshold)}",
+        f"{'Findings' if model.findings else 'Classes'}: {', '.join(model.classes)}"
+        + (f" (positive: {positive})" if (positive := sweep.manifest.positive_name) else ""),
+        f"A row is uncertain if its score, {model.rule.score.title}, is at least "
+        + ("the finding's threshold" if model.findings else exact_text(model.threshold)),
+        *(
+            f"{name} is predicted above {exact_text(own['cut'])}, and has the threshold {exact_text(own['threshold'])}"
+            for name, own in (model.findings or {}).items()
+        ),
         model.origin["rules"].removesuffix("."),
         f"Data: {len(sweep.labels):,} rows, fingerprint {sweep.manifest.fingerprint}",
     ]
@@ -85,17 +90,8 @@ def _settings(params: dict[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in params.items())
 
 
-def _figures(sweep: SweepState, model: Model, outcome: Outcome, role: Role) -> dict[str, float]:
-    own = outcome.roles == role
-    outputs = outcome.outputs[own]
-    predictions = Predictions(
-        probabilities=outputs.probabilities[None],
-        aleatoric=None if outputs.aleatoric is None else outputs.aleatoric[None, :, 0],
-        labels=sweep.labels[outcome.rows[own]][None],
-        weights=np.ones((1, own.sum())),
-        thresholds=np.array([model.threshold]),
-        positive=sweep.manifest.positive,
-        score=model.rule.score,
-        cut=model.cut,
-    )
+def _figures(setup: Setup, outcome: Outcome, role: Role) -> dict[str, float]:
+    rows = np.flatnonzero(outcome.roles == role)[None]
+    labels = setup.evaluation.sweep.labels[outcome.rows[rows]]
+    predictions = setup.judge(outcome.outputs[rows], labels)
     return {name: float(METRICS[name](predictions)[0, 0]) for name in (*HEADLINE, "tu", "fc")}

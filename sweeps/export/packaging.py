@@ -8,6 +8,8 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 import uqtrain
 from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.export.card import model_card
@@ -48,22 +50,23 @@ def export(
     if threshold is not None and max_risk is not None:
         raise InputError("--max-risk finds the threshold, so it cannot go with --threshold.")
     sweep, criteria = chosen.evaluation.sweep, choice.criteria
-    threshold = chosen.threshold if threshold is None else chosen.evaluation.at(threshold).threshold
+    exported = chosen if threshold is None else _at(chosen, threshold)
     retrained = retrain(chosen.evaluation, seed)
     certificate = None
     if max_risk is not None:
         certificate = certify(chosen.evaluation, max_risk, confidence=confidence, seed=seed, outcome=retrained.outcome)
         if (threshold := certificate.threshold) is None:
             raise InputError(str(certificate))
+        exported = _at(chosen, threshold)
     if broken := unmet(chosen, criteria, threshold):
-        name, rules = chosen.evaluation.name, " and ".join(broken)
-        warnings.warn(f"{name} at threshold {threshold:g} does not meet the requirements: {rules}.", stacklevel=2)
-    exported = replace(chosen, evaluation=chosen.evaluation.at(threshold).evaluation, position=0)
+        named = f"{chosen.evaluation.name} {wording.rule_text(exported.as_json())}"
+        warnings.warn(f"{named} does not meet the requirements: {' and '.join(broken)}.", stacklevel=2)
     coverage, by_class = criteria.changes.sets, bool(criteria.changes.sets_by_class)
     guard = has_guard and sweep.spec.guard
     model = Model(
         classes=sweep.classes,
-        threshold=threshold,
+        threshold=np.nan if chosen.evaluation.has_findings else exported.threshold,
+        findings=exported.rules_by_finding(),
         entropy=sweep.spec.entropy,
         params=retrained.params,
         seed=seed,
@@ -91,10 +94,14 @@ def export(
         folder = Path(scratch) / "new"
         _write_pyfunc(model, folder)
         model.save(folder)
-        (folder / "README.md").write_text(model_card(sweep, model, retrained, certificate), "utf-8")
+        (folder / "README.md").write_text(model_card(exported, model, retrained, certificate), "utf-8")
         (out / GUARD).unlink(missing_ok=True)  # That of a model which is replaced.
         shutil.copytree(folder, out, dirs_exist_ok=True) if out.exists() else folder.rename(out)
     return model
+
+
+def _at(chosen: Candidate, threshold: float) -> Candidate:
+    return replace(chosen, evaluation=chosen.evaluation.at(threshold).evaluation, position=0)
 
 
 def _require_room(out: Path, force: bool) -> None:

@@ -12,6 +12,7 @@ from uqtrain.data.spelling import find_column
 from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS, Counts
 from uqtrain.metrics.statistics import defined_mean
+from uqtrain.rules import FindingRules
 
 __all__ = ["breakdown", "confidently_wrong", "mean_on_test", "per_class", "percentage_uncertainty"]
 
@@ -56,7 +57,7 @@ def percentage_uncertainty(setups: Sequence[Setup]) -> Table:
 def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Table:
     """By true class, within each value of the source's `column` if one is given."""
     sweep, cases = setup.evaluation.sweep, _cases(setup, split)
-    cases["class"] = np.array(sweep.classes)[sweep.labels[cases["row"]]]
+    cases["class"] = cases["class"].astype(str)
     parts, keys = [cases], ["class"]
     if column is not None:
         columns = sweep.folder.read_rows()[1]
@@ -88,34 +89,38 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Ta
 def confidently_wrong(setup: Setup) -> Table:
     sweep = setup.evaluation.sweep
     cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
-    seen, missed = cases["row"].value_counts(), cases[cases["wrong"] & ~cases["uncertain"]].groupby("row")
+    keys = ["row", "class"]
+    seen, missed = cases.groupby(keys).size(), cases[cases["wrong"] & ~cases["uncertain"]].groupby(keys)
     counts = pd.DataFrame({"missed": missed.size(), "seen": seen}).dropna()
     worst = counts.assign(share=counts["missed"] / (counts["seen"] + 2)).nlargest(_MOST_WRONG_ROWS, "share")
     ids = sweep.folder.read_rows()[0]
     rows = [
         {
             "id": str(ids[row]),
-            "true class": sweep.classes[sweep.labels[row]],
-            "taken for": sweep.classes[missed.get_group(row)["predicted"].mode()[0]],
-            "seeds wrong and certain": int(worst["missed"][row]),
-            "of seeds held out": int(worst["seen"][row]),
+            "true class": truth,
+            "taken for": missed.get_group((row, truth))["predicted"].mode()[0],
+            "seeds wrong and certain": int(times),
+            "of seeds held out": int(held_out),
         }
-        for row in worst.index
+        for (row, truth), times, held_out in zip(worst.index, worst["missed"], worst["seen"], strict=True)
     ]
     caption = "Validation and test rows. Check their labels first. A table's rows are numbered from 0."
     return Table("Most often wrong with confidence", caption, rows)
 
 
 def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:
-    """A row for each prediction of each seed."""
-    predictions = setup.evaluation.predictions(split)
-    arrays = {
-        "row": setup.evaluation.rows(split),
-        "predicted": predictions.predicted,
-        "wrong": predictions.wrong,
-        "uncertain": setup.rule(predictions.outputs).uncertain,
-    }
-    return pd.DataFrame({name: array[predictions.weights > 0] for name, array in arrays.items()})
+    """A row for each prediction of each seed. With several findings, for each one that is known."""
+    evaluation, frames = setup.evaluation, []
+    classes, rule = evaluation.sweep.classes, setup.rule
+    rules = rule.rules if isinstance(rule, FindingRules) else [rule]
+    for position, (part, own_rule) in enumerate(zip(evaluation.predictions(split).parts, rules, strict=True)):
+        names = np.array([f"no {classes[position]}", classes[position]] if evaluation.has_findings else classes)
+        arrays = {"row": evaluation.rows(split), "wrong": part.wrong, "uncertain": own_rule(part.outputs).uncertain}
+        frame = pd.DataFrame({name: array[part.weights > 0] for name, array in arrays.items()})
+        for column, labels in {"class": part.labels, "predicted": part.predicted}.items():
+            frame[column] = pd.Categorical.from_codes(labels[part.weights > 0], pd.Index(names))
+        frames.append(frame)
+    return pd.concat(frames, ignore_index=True)
 
 
 def mean_on_test(setup: Setup, metric: str, view: str) -> float:

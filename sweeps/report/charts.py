@@ -39,7 +39,8 @@ def uncertainty_confusion(setup: Setup, split: SplitName) -> Figure:
         axes.text(column, row, text, ha="center", va="center", size=11)
     axes.set_xticks([0, 1], ["correct", "incorrect"])
     axes.set_yticks([0, 1], ["certain", "uncertain"])
-    axes.set_xlabel(f"mean rows in a seed, at threshold {exact_text(setup.threshold)}")
+    at_its_own = f"mean rows in a seed, at threshold {exact_text(setup.threshold)}"
+    axes.set_xlabel("all findings of all rows, mean in a seed" if setup.evaluation.has_findings else at_its_own)
     return figure
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sweeps.evaluation.estimates import differences, estimates, interval_method
 from sweeps.report.formats import Table, exact_text, shown
 from sweeps.selection.choice import Choice
+from uqtrain.errors import a_few
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.statistics import Estimate, holm
 
@@ -16,6 +17,7 @@ __all__ = [
     "baselines",
     "comparison",
     "figures",
+    "findings",
     "front",
     "headline",
     "leaderboard",
@@ -49,7 +51,7 @@ def leaderboard(verdict: dict[str, Any]) -> Table:
         if rank > len(verdict["leaderboard"]):
             return {"raced_out": "stopped", "retired": "retired"}.get(row["state"], "unfinished")
         if not row["meets_requirements"]:
-            return f"falls short of {' and '.join(rule.partition(' within ')[0] for rule in row['unmet'])}"
+            return f"falls short of {a_few([rule.partition(' within ')[0] for rule in row['unmet']], 2)}"
         return "winner" if rank == 1 else "tied" if row["config_id"] in tied else ""
 
     rows = [
@@ -85,17 +87,18 @@ def figures(verdict: dict[str, Any], metrics: Sequence[str] = tuple(METRICS)) ->
 
 def headline(verdict: dict[str, Any]) -> list[str]:
     """The metrics that are always shown, after those that the choice was made by."""
-    kept = ["kept_sensitivity", "npv"] if verdict["cut"] else []
+    kept = ["auroc", "auprc"] if "findings" in verdict else ["kept_sensitivity", "npv"] if verdict["cut"] else []
     return list(dict.fromkeys([*verdict["objectives"], *HEADLINE, *kept]))
 
 
 def baselines(verdict: dict[str, Any], *, with_intervals: bool = False) -> Table:
     objective, majority = verdict["objectives"][0], verdict["majority"]
-    metrics = list(dict.fromkeys([objective, "accuracy", "usen", "missed", *(["coverage", "augrc"] * with_intervals)]))
+    overall = "auroc" if "findings" in verdict else "accuracy"
+    metrics = list(dict.fromkeys([objective, overall, "usen", "missed", *(["coverage", "augrc"] * with_intervals)]))
 
     def row(name: str, test: dict[str, Any], difference: dict[str, Any]) -> dict[str, Any]:
         means = {METRICS[m].title: shown(m, test[m]["mean"]) if m in test else None for m in metrics}
-        leads = dict.fromkeys([objective, "accuracy"] if with_intervals else [objective])
+        leads = dict.fromkeys([objective, overall] if with_intervals else [objective])
         return {"model": name, **means} | {
             f"winner minus it: {METRICS[m].title}": shown(m, difference[m]) if m in difference else None for m in leads
         }
@@ -107,6 +110,21 @@ def baselines(verdict: dict[str, Any], *, with_intervals: bool = False) -> Table
     ]
     rows.append(row(f"always {majority['class']}", majority["test"], majority["difference"]))
     return Table("Beside the baselines", "Test means, and paired differences with 95% intervals.", rows)
+
+
+def findings(verdict: dict[str, Any], *, with_intervals: bool = False) -> Table:
+    def row(name: str, own: dict[str, Any]) -> dict[str, Any]:
+        test = own["test"]
+        rates = {
+            m: test[m] if with_intervals or m == "auroc" else test[m]["mean"]
+            for m in ("auroc", "sensitivity", "specificity")
+        }
+        rates |= {m: test[m]["mean"] for m in ("auprc", "usen", "coverage", "missed")}
+        rule = {"finding": name, "cut": exact_text(own["cut"]), "threshold": exact_text(own["threshold"])}
+        return rule | {METRICS[m].title: shown(m, figure) for m, figure in rates.items()}
+
+    rows = [row(name, own) for name, own in verdict.get("findings", {}).items()]
+    return Table("By finding", "Test means, with 95% intervals. A finding is predicted above its cut.", rows)
 
 
 def prediction_sets(verdict: dict[str, Any]) -> Table:

@@ -53,12 +53,12 @@ def cell_text(value: Any) -> str:
 
 
 def exact_text(value: float) -> str:
-    """A threshold or a cut, with all the digits that it has.
+    """A threshold or a cut, with all the digits that it has. Several findings have none in common.
 
     >>> exact_text(0.5), exact_text(0.9999973)
     ('0.5', '0.9999973')
     """
-    return f"{value:.12g}"
+    return "by finding" if math.isnan(value) else f"{value:.12g}"
 
 
 def markdown_text(text: str) -> str:

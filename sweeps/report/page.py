@@ -8,7 +8,15 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from sweeps.report import case_tables, charts, choice_tables, overview_charts, robustness_tables, wording
+from sweeps.report import (
+    case_tables,
+    charts,
+    choice_tables,
+    finding_charts,
+    overview_charts,
+    robustness_tables,
+    wording,
+)
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import Table
 from sweeps.report.spreadsheets import write_csv
@@ -30,13 +38,19 @@ _WINNER_CHARTS = {
     "reliability": charts.reliability,
     "loss": charts.loss_curves,
 }
+_CHARTS_OF_FINDINGS = {
+    "findings": finding_charts.rates,
+    "outcomes": finding_charts.outcomes,
+    "uncertainty_confusion_matrix": charts.uncertainty_confusion,
+    "loss": charts.loss_curves,
+}
 
 
 def write_report(sweep: SweepState, choice: Choice, *, columns: Sequence[str] = (), pdf: bool = False) -> Path:
     """`columns` of the source each get a breakdown, as do those that chose the test rows."""
     found, folder = verdict(sweep, choice), sweep.folder.report
     tables = _tables(sweep, choice, found, [*columns, *sweep.spec.split.test_where])
-    figures, checks = _figures(choice), _checks(sweep, found)
+    figures, checks = _figures(choice), _checks(sweep, choice)
     for check in checks:
         tables |= {f"{check['key']}_{number}": table for number, table in enumerate(check["tables"], 1)}
     if stressed := sweep.folder.read_checks().get("stress"):
@@ -60,7 +74,7 @@ def write_report(sweep: SweepState, choice: Choice, *, columns: Sequence[str] = 
         titles={name: figure.axes[0].get_title("left") for name, figure in figures.items()}
         | {"stress": "Errors missed as the damage grows"},
         checks=checks,
-        winner_charts=[name for name in _WINNER_CHARTS if name in figures],
+        winner_charts=[name for name in figures if name in _WINNER_CHARTS | _CHARTS_OF_FINDINGS],
         pictures=thumbnails(sweep.spec.data, wrong),
         facts=_facts(sweep, choice),
         score=choice.winner.rule.score.title,
@@ -89,6 +103,7 @@ def _tables(sweep: SweepState, choice: Choice, found: dict[str, Any], columns: S
     winner, side_by_side = choice.winner, sweep.manifest.fixed_comparison and len(choice.ranking) > 1
     on_test = choice.in_order_of_proposal if side_by_side else [winner]
     tables = {
+        "findings": choice_tables.findings(found, with_intervals=True),
         "baselines": choice_tables.baselines(found, with_intervals=True),
         "prediction_sets": choice_tables.prediction_sets(found),
         "leaderboard": choice_tables.leaderboard(found),
@@ -108,7 +123,7 @@ def _tables(sweep: SweepState, choice: Choice, found: dict[str, Any], columns: S
     return {name: table for name, table in tables.items() if table.rows}
 
 
-def _checks(sweep: SweepState, found: dict[str, Any]) -> list[dict[str, Any]]:
+def _checks(sweep: SweepState, choice: Choice) -> list[dict[str, Any]]:
     """The sections for what `validate` and `stress` have stored."""
     sections = []
     for key, record in sweep.folder.read_checks().items():
@@ -118,7 +133,7 @@ def _checks(sweep: SweepState, found: dict[str, Any]) -> list[dict[str, Any]]:
             {
                 "key": key.replace("/", "_"),
                 "command": "stress" if is_stress else "validate",
-                "is_current": robustness_tables.is_of(record, found),
+                "is_current": robustness_tables.is_of(record, choice.winner.as_json()),
                 "tables": tables(record),
                 "remarks": [] if is_stress else robustness_tables.outside_remarks(record),
             }
@@ -128,10 +143,9 @@ def _checks(sweep: SweepState, found: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _figures(choice: Choice) -> dict[str, Figure]:
     objective = choice.criteria.objectives[0]
+    wanted = _CHARTS_OF_FINDINGS if choice.winner.evaluation.has_findings else _WINNER_CHARTS
     has_epochs = bool(choice.winner.evaluation.loss_curves())
-    figures = {
-        name: chart(choice.winner, "test") for name, chart in _WINNER_CHARTS.items() if name != "loss" or has_epochs
-    }
+    figures = {name: chart(choice.winner, "test") for name, chart in wanted.items() if name != "loss" or has_epochs}
     figures["spread"] = overview_charts.spread_over_seeds(choice.ranking, objective)
     figures["accuracy_uacc"] = overview_charts.accuracy_against_uacc(choice.ranking, choice.behind)
     if weights := importances([*choice.ranking, *choice.behind]):
@@ -143,13 +157,14 @@ def _facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
     spec, manifest, sizes = sweep.spec, sweep.manifest, sweep.manifest.role_sizes
     source = getattr(spec.data, spec.data.source or "", "arrays")
     sources = [block.provenance for config in sweep.configurations for block in sweep.blocks(config)]
-    classes = ", ".join(f"{name} ({(sweep.labels == i).sum():,})" for i, name in enumerate(sweep.classes))
+    counts = manifest.target.indicators(sweep.labels).sum(0)
+    classes = ", ".join(f"{name} ({rows:,})" for name, rows in zip(sweep.classes, counts, strict=False))
     options = spec.data.model_dump(exclude_defaults=True, exclude={spec.data.source or "", "weights", "backbone"})
     test = "redrawn for each seed" if spec.split.test_per_seed else "the same for all seeds"
     groups = len(set(sweep.groups))
     facts = {
         "Data": f"{getattr(source, 'name', source)}: {len(sweep.labels):,} rows in {groups:,} groups",
-        "Classes": classes,
+        "Findings" if manifest.has_findings else "Classes": classes,
         "Options": "; ".join(f"{key}: {value}" for key, value in (options | {"task": spec.task}).items()),
         "Backbone": manifest.encoding.get("backbone"),
         "Weights (SHA-256)": manifest.encoding.get("weights_sha256"),

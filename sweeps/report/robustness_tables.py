@@ -26,9 +26,9 @@ def subject(record: Record) -> str:
     return f"{record['configuration']} {rule_text(record)}, over {counted(record['seeds'], 'seed')}"
 
 
-def is_of(record: Record, verdict: dict[str, Any]) -> bool:
-    """Whether it checked this very choice."""
-    return all(record[key] == verdict[key] for key in ("config_id", "threshold", "score", "cut"))
+def is_of(record: Record, setup: Record) -> bool:
+    """Whether it checked this very choice, as `Setup.as_json` gives it."""
+    return all(record[key] == setup[key] for key in ("config_id", "threshold", "score", "cut"))
 
 
 def outside_tables(record: Record) -> list[Table]:
@@ -55,6 +55,13 @@ def outside_tables(record: Record) -> list[Table]:
         }
         return {"model": model, **means, **leads}
 
+    if record.get("findings"):
+        shown_metrics = [m for m in ("auroc", "sensitivity", "specificity", "usen", "coverage") if m in metrics]
+        by_finding = [
+            {"finding": f} | {titles[m]: shown(m, own[m]) for m in shown_metrics}
+            for f, own in record["findings"].items()
+        ]
+        tables.append(Table(f"Each finding on {name}", "Means with 95% intervals.", by_finding))
     if record["baselines"]:
         rivals = [row(each["method"], each["metrics"], each["difference"]) for each in record["baselines"]]
         caption = "Means, and paired differences with 95% intervals."

@@ -1,5 +1,6 @@
 """A verdict in sentences, for the terminal, the report and the model card alike."""
 
+import math
 from typing import Any
 
 from sweeps.report.formats import cell_text, exact_text
@@ -13,10 +14,12 @@ _MOST_NAMED = 5
 
 def answer(verdict: dict[str, Any]) -> str:
     test = {name: cell_text(Estimate(**verdict["test"][name])) for name in ("accuracy", "uacc", "usen")}
-    choice = f"{verdict['name']} {rule_text(verdict)}"
+    choice, cases = f"{verdict['name']} {rule_text(verdict)}", "findings" if "findings" in verdict else "cases"
     rates = [f"{name} {cell_text(Estimate(**verdict['test'][name]))}" for name in ("sensitivity", "specificity")]
     figures = ", ".join(rates) if verdict["cut"] else f"accuracy {test['accuracy']}, UAcc {test['uacc']}"
-    opening, misses = f"Choose {choice}", f"misses {' and '.join(verdict['unmet'])}"
+    if "findings" in verdict:
+        figures = f"a mean AUROC of {cell_text(Estimate(**verdict['test']['auroc']))}, {', '.join(rates)}"
+    opening, misses = f"Choose {choice}", f"misses {' and '.join(verdict['unmet'][:_MOST_NAMED])}"
     if not verdict["leaderboard"][0]["meets_requirements"]:
         which = f", which {misses}," if verdict["unmet"] else ""
         opening = f"Nothing meets the requirements. The nearest{which} is {choice}"
@@ -24,7 +27,7 @@ def answer(verdict: dict[str, Any]) -> str:
         opening = f"At its certified threshold the choice {misses}. It is {choice}"
     return (
         f"{opening}: on test rows, over {counted(verdict['seeds'], 'seed')}, it has {figures} and USen "
-        f"{test['usen']}. It refers {1 - verdict['test']['coverage']['mean']:.0%} of cases, and "
+        f"{test['usen']}. It refers {1 - verdict['test']['coverage']['mean']:.0%} of {cases}, and "
         f"{1000 * verdict['test']['missed']['mean']:.1f} in 1,000 are wrong and not referred."
     )
 
@@ -32,6 +35,8 @@ def answer(verdict: dict[str, Any]) -> str:
 def rule_text(row: dict[str, Any]) -> str:
     """Of anything with a `threshold`, a `score` and a `cut`."""
     score = "" if row["score"] == "entropy" else f" on {row['score']}"
+    if isinstance(row["threshold"], dict) or math.isnan(row["threshold"]):
+        return f"with a cut and a threshold{score} for each finding"
     return f"at threshold {exact_text(row['threshold'])}{score}" + (
         f", with cut {exact_text(row['cut'])}" if row["cut"] else ""
     )
@@ -61,6 +66,11 @@ def remarks(verdict: dict[str, Any]) -> list[str]:
     ]
     if (defined := verdict["test"]["usen"]["seeds"]) < verdict["seeds"]:
         lines.append(f"USen rests on the {defined} seeds that have a test error.")
+    if "findings" in verdict:
+        lines.append(
+            "Each finding of a row is a decision of its own, and each rule holds for every finding. Counts and their "
+            "ratios pool the findings, and other figures are their mean."
+        )
     if verdict["positive"] is not None:
         lines.append(f"Positive class: {verdict['positive']}.")
     if verdict["test_optimistic"]:

@@ -15,6 +15,7 @@ from sweeps.scheduling.preparation import extracting
 from sweeps.selection.candidates import Candidate
 from sweeps.selection.choice import Choice
 from uqtrain.corruptions import Corrupted, corruptions, describe_level
+from uqtrain.data import UNKNOWN
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError, a_few
 
@@ -71,16 +72,16 @@ def stress(
 
 
 def _shares(candidate: Candidate, applied: Applied, labels_by_seed: list[np.ndarray]) -> dict[str, np.ndarray]:
-    """Each `[shifts]`, a mean over seeds."""
+    """Each `[shifts]`, a mean over seeds. With several findings, each known one of each row counts."""
     by_seed = []
     for outputs, guard, labels in zip(
         applied.outputs[candidate.config.id], applied.unfamiliar, labels_by_seed, strict=True
     ):
         decision = candidate.rule(outputs)
-        predicted, uncertain, unfamiliar = (
-            each.reshape(-1, len(labels)) for each in (decision.prediction, decision.uncertain, guard)
-        )
+        predicted, uncertain = (each.reshape(-1, *labels.shape) for each in (decision.prediction, decision.uncertain))
         wrong = candidate.evaluation.sweep.manifest.target.is_wrong(predicted, labels)
+        unfamiliar = guard.reshape(-1, len(labels)).repeat(labels[0].size, 1).reshape(wrong.shape)
+        wrong, uncertain, unfamiliar = (each[:, labels != UNKNOWN] for each in (wrong, uncertain, unfamiliar))
         by_seed.append(
             {
                 "accuracy": ~wrong,

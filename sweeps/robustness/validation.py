@@ -12,7 +12,7 @@ import pandas as pd
 from sweeps.display import Display
 from sweeps.evaluation.comparisons import paired_differences
 from sweeps.evaluation.estimates import estimates
-from sweeps.evaluation.results import Results
+from sweeps.evaluation.results import ALL, Results
 from sweeps.replay import RowSets, stored_problem
 from sweeps.robustness.frozen import about_choice, seeds_to_use, session_for
 from sweeps.scheduling.applying import Applied, apply
@@ -23,9 +23,10 @@ from sweeps.selection.rivals import COMPARED
 from uqtrain.batches import compare_batch, find_overlap
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError, a_few, counted
-from uqtrain.metrics import METRICS, Predictions
+from uqtrain.metrics import METRICS, Counts, Predictions
 from uqtrain.metrics.intervals import interval_estimates, metric_values, share_estimate
 from uqtrain.metrics.variance import Design
+from uqtrain.outputs import Outputs
 from uqtrain.outside import OutsideData, read_outside
 
 __all__ = ["validate"]
@@ -71,14 +72,16 @@ def validate(
         f"{counted(len(shared), 'row')} of these {'is' if len(shared) == 1 else 'are'} also in the sweep's data "
         f"({a_few(shared)}), which flatters the figures."
     )
-    metrics = list(dict.fromkeys([*choice.criteria.objectives, *COMPARED, "auroc"]))
+    metrics = list(dict.fromkeys([*choice.criteria.objectives, *COMPARED]))
+    findings = list(winner.evaluation.views)[1:] if manifest.has_findings else []
     record = {
         "name": name,
         "rows": len(data.features),
         "batch_differs": batch.differs,
-        "metrics": _figures(winner, applied, data, tuple(METRICS)),
+        "metrics": _figures(winner, applied, data),
         "internal": {metric: asdict(each) for metric, each in estimates(winner, "test").items()},
         "baselines": [_baseline(each, winner, applied, data, metrics) for each in baselines],
+        "findings": {view: _figures(winner, applied, data, view) for view in findings},
         "patients": batch.patients,
         "labelled": data.labels is not None,
         "batch": {
@@ -105,40 +108,35 @@ def _name(given: str | None, source: Path | pd.DataFrame) -> str:
     return given
 
 
-def _predictions(candidate: Candidate, applied: Applied, data: OutsideData) -> Predictions:
-    """Without labels, every row counts as of the first class, and only what needs none may be read."""
-    by_seed = applied.outputs[candidate.config.id]
-    aleatoric = [each.aleatoric[:, 0] for each in by_seed if each.aleatoric is not None]
-    labels = np.zeros(len(data.features), np.int64) if data.labels is None else data.labels
-    sweep, rule = candidate.evaluation.sweep, candidate.rule
-    return Predictions(
-        probabilities=np.array([each.probabilities for each in by_seed]),
-        aleatoric=np.array(aleatoric) if len(aleatoric) == len(by_seed) else None,
-        labels=np.tile(labels, (len(by_seed), 1)),
-        weights=np.ones((len(by_seed), len(labels))),
-        thresholds=np.array([rule.threshold]),
-        positive=sweep.manifest.positive,
-        unit=sweep.spec.entropy,
-        score=rule.score,
-        cut=rule.cut,
-    )
+def _predictions(candidate: Candidate, applied: Applied, data: OutsideData, view: str = ALL) -> Predictions:
+    """Without labels they are all taken as 0, and only what needs none may be read."""
+    by_seed, own = applied.outputs[candidate.config.id], candidate.evaluation.sweep.labels
+    aleatoric = [each.aleatoric for each in by_seed if each.aleatoric is not None]
+    raw = np.array([each.raw_probabilities for each in by_seed])
+    outputs = Outputs(raw, np.array(aleatoric) if len(aleatoric) == len(by_seed) else None)
+    labels = np.zeros((len(data.features), *own.shape[1:]), np.int64) if data.labels is None else data.labels
+    return candidate.judge(outputs, labels[None].repeat(len(by_seed), 0), view)
 
 
 def _design(data: OutsideData) -> Design:
     return Design(np.arange(len(data.features)) if data.groups is None else data.groups)
 
 
-def _figures(candidate: Candidate, applied: Applied, data: OutsideData, metrics: Sequence[str]) -> dict[str, Any]:
+def _figures(candidate: Candidate, applied: Applied, data: OutsideData, view: str = ALL) -> dict[str, Any]:
     """The metrics judge the model's own flags, as the sweep's do. The shares after them count the guard's too."""
-    predictions, design = _predictions(candidate, applied, data), _design(data)
-    defined = metrics if data.labels is not None else [name for name in metrics if name == "coverage"]
-    found = interval_estimates(predictions, design, metric_values(predictions, defined))
-    unfamiliar = np.array(applied.unfamiliar)
-    referred = unfamiliar | candidate.rule(predictions.outputs).uncertain
-    shares = {"unfamiliar": unfamiliar, "referred": referred}
-    if data.labels is not None:
-        shares["missed_with_guard"] = predictions.wrong & ~referred
-    found |= {name: share_estimate(flags, design) for name, flags in shares.items()}
+    predictions, design = _predictions(candidate, applied, data, view), _design(data)
+    metrics = ["coverage"] if data.labels is None else list(METRICS)
+    found = interval_estimates(predictions, design, metric_values(predictions, metrics))
+    found["unfamiliar"] = share_estimate(np.array(applied.unfamiliar), design)
+
+    # Several findings lie side by side here, each a decision of its own.
+    cells = Counts(*np.concatenate([part.cells for part in predictions.parts], 2).astype(bool))
+    unfamiliar = np.tile(applied.unfamiliar, len(predictions.parts))
+    decisions, is_known = Design(np.tile(design.groups, len(predictions.parts))), np.any(cells, 0)
+    if is_known.any():
+        found["referred"] = share_estimate(cells.tu | cells.fu | unfamiliar, decisions, is_known)
+    if is_known.any() and data.labels is not None:
+        found["missed_with_guard"] = share_estimate(cells.fc & ~unfamiliar, decisions, is_known)
     return {name: asdict(estimate) for name, estimate in found.items()}
 
 
@@ -151,7 +149,7 @@ def _baseline(
     return {
         "method": baseline.config.params["method"],
         **baseline.as_json(),
-        "metrics": _figures(baseline, applied, data, tuple(METRICS)),
+        "metrics": _figures(baseline, applied, data),
         "internal": {name: asdict(each) for name, each in estimates(baseline, "test", metrics=metrics).items()},
         "difference": {name: asdict(each.difference) for name, each in leads.items()},
     }

@@ -50,9 +50,9 @@ def blend_weights(finalists: Sequence[Evaluation]) -> np.ndarray:
     first, sweep = finalists[0], finalists[0].sweep
     rows, is_row = first.rows("validation"), first.predictions("validation").weights > 0
     is_row[max(2, _MOST_VALUES // (rows.shape[1] * len(sweep.classes))) :] = False
-    groups, truth = sweep.groups[rows[is_row]], np.eye(len(sweep.classes))[sweep.labels[rows[is_row]]]
+    groups = sweep.groups[rows[is_row]]
     held_out = [sweep.groups[outcome.rows] for outcome in first.outcomes()]
-    residuals = np.array([each.predictions("validation").probabilities[is_row] - truth for each in finalists])
+    residuals = np.array([each.predictions("validation").residuals[is_row] for each in finalists])
     return np.array(
         [greedy_weights(residuals[:, ~np.isin(groups, own)].reshape(len(finalists), -1)) for own in held_out]
     )

@@ -9,10 +9,11 @@ import numpy as np
 from sweeps.definition.requirement import Requirement
 from sweeps.evaluation.results import Evaluation, Setup
 from sweeps.selection.criteria import Criteria
-from sweeps.selection.thresholds import operating_cut, with_fine_thresholds
+from sweeps.selection.thresholds import balanced_cut, operating_cut, with_fine_thresholds
 from uqtrain.metrics import METRICS, Counts
 from uqtrain.metrics.statistics import defined_mean, standard_error
-from uqtrain.scores import SCORES, get_score
+from uqtrain.rules import Cut
+from uqtrain.scores import SCORES, Score, get_score
 
 __all__ = ["Candidate", "assess", "by_each_score", "merits", "missed_by_seed", "shortfalls", "unmet"]
 
@@ -51,16 +52,10 @@ def by_each_score(evaluation: Evaluation, criteria: Criteria) -> tuple[Candidate
     """A configuration whose members never disagree is not judged by their disagreement, but by entropy at least."""
     scores = [get_score(name, evaluation.sweep.spec.entropy) for name in criteria.scores]
     scores = [score for score in scores if not score.needs_members or _has_members(evaluation)] or [evaluation.score]
+    if evaluation.has_findings:
+        return tuple(_of_findings(replace(evaluation, score=score), criteria) for score in scores)
     cut = operating_cut(evaluation, criteria.operating_point) if criteria.operating_point else None
-    candidates = []
-    for score in scores:
-        judged = evaluation if (score, cut) == (evaluation.score, None) else replace(evaluation, score=score, cut=cut)
-        if criteria.thresholds is None:
-            judged = with_fine_thresholds(judged)
-        elif criteria.thresholds != tuple(judged.thresholds):
-            judged = replace(judged, thresholds=np.array(criteria.thresholds))
-        candidates.append(_at_best_threshold(judged, criteria))
-    return tuple(candidates)
+    return tuple(_at_best_threshold(_under(evaluation, criteria, score, cut), criteria) for score in scores)
 
 
 def merits(evaluation: Evaluation, metrics: Sequence[str]) -> np.ndarray:
@@ -74,9 +69,9 @@ def shortfalls(evaluation: Evaluation, criteria: Criteria, *, leeway: float = 0)
     return sum(_shortfall_by_rule(evaluation, criteria, leeway).values(), np.zeros(len(evaluation.thresholds)))
 
 
-def unmet(candidate: Candidate, criteria: Criteria, threshold: float) -> list[str]:
-    """The rules that it breaks at this threshold, which need not be its own or one of the sweep's."""
-    if threshold == candidate.threshold:
+def unmet(candidate: Candidate, criteria: Criteria, threshold: float | None) -> list[str]:
+    """The rules that it breaks at a threshold that need not be one of the sweep's, or else at its own."""
+    if threshold is None or threshold == candidate.threshold:
         return list(candidate.broken)
     there = _shortfall_by_rule(candidate.evaluation.at(threshold).evaluation, criteria)
     return [rule for rule, short in there.items() if short[0]] + [
@@ -86,12 +81,56 @@ def unmet(candidate: Candidate, criteria: Criteria, threshold: float) -> list[st
 
 def missed_by_seed(setup: Setup, criteria: Criteria, seed: int) -> dict[str, float]:
     """The rules that all seeds meet together and this one misses on its own validation rows, with its values."""
+    if setup.evaluation.has_findings:
+        return {
+            f"{rule} for {name}": value
+            for name, own, own_criteria in _each_finding(setup.evaluation, criteria)
+            for rule, value in missed_by_seed(Setup(own, setup.position), own_criteria, seed).items()
+        }
     classes, together, missed = setup.evaluation.sweep.classes, _shortfall_by_rule(setup.evaluation, criteria), {}
     for rule, requirement in _rules(criteria).items():
         value = setup.values(requirement.metric, label=requirement.label(classes))[seed]
         if not together[rule][setup.position] and _distance(requirement, value) > 0:
             missed[rule] = float(1 - value if rule == _budget(criteria) else value)
     return missed
+
+
+def _under(evaluation: Evaluation, criteria: Criteria, score: Score, cut: Cut | None) -> Evaluation:
+    judged = evaluation if (score, cut) == (evaluation.score, None) else replace(evaluation, score=score, cut=cut)
+    if criteria.thresholds is None:
+        return with_fine_thresholds(judged)
+    is_as_it_is = criteria.thresholds == tuple(judged.thresholds)
+    return judged if is_as_it_is else replace(judged, thresholds=np.array(criteria.thresholds))
+
+
+def _of_findings(evaluation: Evaluation, criteria: Criteria) -> Candidate:
+    """Each finding gets its own cut and its own best threshold. Together they have no threshold left to choose."""
+    cuts, chosen = [], []
+    for _, own, own_criteria in _each_finding(evaluation, criteria):
+        point = own_criteria.operating_point
+        cuts.append(operating_cut(own, point) if point else balanced_cut(own))
+        chosen.append(_at_best_threshold(_under(own, own_criteria, own.score, cuts[-1]), own_criteria))
+    together = replace(
+        evaluation,
+        thresholds=np.array([np.nan]),
+        tabulated=chosen[0].evaluation.for_tables().thresholds,
+        cuts=tuple(cuts),
+        own_thresholds=tuple(each.threshold for each in chosen),
+    )
+    return _at_best_threshold(together, criteria)
+
+
+@lru_cache(8)
+def _each_finding(evaluation: Evaluation, criteria: Criteria) -> list[tuple[str, Evaluation, Criteria]]:
+    findings, parts = evaluation.sweep.classes, []
+    for finding, name in enumerate(findings):
+        own = replace(evaluation, finding=finding, cuts=(), own_thresholds=())
+        if evaluation.cuts:
+            own = replace(own, cut=evaluation.cuts[finding])
+        if evaluation.own_thresholds:
+            own = replace(own, thresholds=np.array([evaluation.own_thresholds[finding]]))
+        parts.append((name, own, criteria.for_finding(findings, finding)))
+    return parts
 
 
 def _at_best_threshold(evaluation: Evaluation, criteria: Criteria) -> Candidate:
@@ -122,6 +161,12 @@ def _rules(criteria: Criteria) -> dict[str, Requirement]:
 
 def _shortfall_by_rule(evaluation: Evaluation, criteria: Criteria, leeway: float = 0) -> dict[str, np.ndarray]:
     """Ratios of counts are pooled over seeds, since one seed may have two errors or none."""
+    if evaluation.has_findings:
+        return {
+            f"{rule} for {name}": short
+            for name, own, own_criteria in _each_finding(evaluation, criteria)
+            for rule, short in _shortfall_by_rule(own, own_criteria, leeway).items()
+        }
     by_rule = {}
     for rule, requirement in _rules(criteria).items():
         label = requirement.label(evaluation.sweep.classes)
@@ -145,7 +190,7 @@ def _distance(requirement: Requirement, value: np.ndarray) -> np.ndarray:
 
 
 def _has_members(evaluation: Evaluation) -> bool:
-    predictions = evaluation.predictions("validation")
+    predictions = evaluation.predictions("validation").parts[0]
     if predictions.aleatoric is None:
         return False
     return bool((SCORES["mutual_information"](predictions.outputs) * predictions.weights).max() > _FLOAT32_NOISE)

@@ -100,7 +100,9 @@ def _pareto_front(results: Results, qualified: Sequence[Candidate], criteria: Cr
     for candidate in (each for best in qualified for each in by_each_score(results.of(best.config), criteria)):
         values = merits(candidate.evaluation, criteria.objectives)
         allowed = np.flatnonzero(shortfalls(candidate.evaluation, criteria) == 0).tolist()
-        if candidate.evaluation.tabulated is not None:  # Fine thresholds would put hundreds on the front.
+        if (
+            len(allowed) > _MOST_FINE_THRESHOLDS and criteria.thresholds is None
+        ):  # Fine thresholds would put hundreds on the front.
             allowed = sorted(
                 {*allowed[:: len(allowed) // _MOST_FINE_THRESHOLDS + 1], *allowed[-1:]}
                 | ({candidate.position} & {*allowed})

@@ -1,6 +1,7 @@
 """The rules by which a choice is made: the sweep file's, those that were saved, and those of one question."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from sweeps.definition.requirement import Requirement
@@ -51,6 +52,17 @@ class Criteria:
         source += "" if asked == RuleChanges() else " and the options given"
         return cls._with(sweep, asked.over(saved) if saved else asked, source)
 
+    def for_finding(self, findings: Sequence[str], finding: int) -> Self:
+        """The rules that name this finding or none, as for a sweep of two classes."""
+
+        def own(rules: Iterable[Requirement | None]) -> list[Requirement]:
+            return [
+                replace(each, class_name=None) for each in rules if each and each.label(findings) in {None, finding}
+            ]
+
+        point = next(iter(own([self.operating_point])), None)
+        return replace(self, requirements=tuple(own(self.requirements)), operating_point=point)
+
     def as_json(self) -> dict[str, Any]:
         return {
             "objectives": list(self.objectives),
@@ -68,7 +80,7 @@ class Criteria:
 
     @classmethod
     def _with(cls, sweep: SweepState, changes: RuleChanges, source: str) -> Self:
-        rules, search = changes.over(sweep.spec.rules), sweep.spec.search
+        rules, search, has_findings = changes.over(sweep.spec.rules), sweep.spec.search, sweep.manifest.has_findings
         requirements = [Requirement.parse(text) for text in rules.require or ()]
         if changes.refer and changes.require is None:  # The budget decides the threshold in their place.
             requirements = [each for each in requirements if not METRICS[each.metric].needs_threshold]
@@ -76,13 +88,17 @@ class Criteria:
             requirement.label(sweep.classes)
         point = None if rules.operating_point in {None, "none"} else Requirement.parse(str(rules.operating_point))
         if point:
-            point.require_two_classes(sweep.classes)
+            point.check_as_operating_point(sweep.classes, has_findings)
+        if rules.sets and has_findings:
+            raise InputError("Prediction sets choose among classes, of which a row has one. These are findings.")
         if rules.sets and not sweep.spec.split.calibration:
             raise InputError(
                 "Prediction sets need rows that neither trained nor chose anything, and this sweep has none. "
                 "Run it under another name with split.calibration, such as 0.15."
             )
-        thresholds = _thresholds(rules, is_asked=changes.thresholds is not None, has_cut=point is not None)
+        thresholds = _thresholds(
+            rules, is_asked=changes.thresholds is not None, has_cut=has_findings or point is not None
+        )
         return cls(
             objectives=tuple(["missed"] if changes.refer and not changes.by else rules.by or ()),
             requirements=tuple(requirements),
@@ -111,5 +127,6 @@ def _thresholds(rules: RuleChanges, *, is_asked: bool, has_cut: bool) -> tuple[f
 def _scores(sweep: SweepState, names: list[str], *, are_thresholds_fine: bool) -> tuple[str, ...]:
     if any(map(plugins.is_import_path, names)):
         plugins.look_in(sweep.manifest.modules_folder)
+    is_binary = len(sweep.classes) == 2 or sweep.manifest.has_findings
     repeats = [name for name in names if name in _RANK_TWO_CLASSES_ALIKE][1:]
-    return tuple(name for name in names if not (name in repeats and are_thresholds_fine and len(sweep.classes) == 2))
+    return tuple(name for name in names if not (name in repeats and are_thresholds_fine and is_binary))

@@ -19,6 +19,8 @@ def certify(
     for name, value in {"--max-risk": max_risk, "--confidence": confidence}.items():
         if not 0 < value < 1:
             raise InputError(f"{name} must be a fraction between 0 and 1, not {value:g}.")
+    if evaluation.has_findings:
+        raise InputError("--max-risk certifies one threshold, and several findings have one each.")
     sweep, outcome = evaluation.sweep, outcome or evaluation.outcome(seed)
     score = uncertainty(outcome.outputs, evaluation.score, evaluation.cut)
     wrong = sweep.manifest.target.is_wrong(predicted_class(outcome.outputs, evaluation.cut), sweep.labels[outcome.rows])

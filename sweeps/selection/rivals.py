@@ -9,7 +9,7 @@ from sweeps.selection.choice import Choice
 
 __all__ = ["COMPARED", "compared"]
 
-COMPARED = ("accuracy", "uacc", "usen", "coverage", "missed", "augrc")
+COMPARED = ("accuracy", "uacc", "usen", "coverage", "missed", "augrc", "auroc")
 _OF_ONE_ANSWER = ("accuracy", "balanced_accuracy", "uacc", "missed")
 
 

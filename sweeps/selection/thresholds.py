@@ -9,7 +9,7 @@ from sweeps.definition.spec import DEFAULT_THRESHOLDS
 from sweeps.evaluation.results import Evaluation
 from uqtrain.rules import Cut
 
-__all__ = ["operating_cut", "with_fine_thresholds"]
+__all__ = ["balanced_cut", "operating_cut", "with_fine_thresholds"]
 
 # Shares of rows to leave unflagged. Clinics seldom refer more than a third, so the steps are finest there.
 _COVERAGES = np.concatenate([np.arange(0, 700, 5), np.arange(700, 1000)]) / 1000
@@ -20,14 +20,14 @@ _MOST_DECIMALS = 40
 def operating_cut(evaluation: Evaluation, point: Requirement) -> Cut:
     """The cut that just reaches the sensitivity or specificity, both pooled and as a mean over seeds."""
     sweep, predictions = evaluation.sweep, evaluation.predictions("validation")
-    positive = sweep.manifest.positive
+    positive = predictions.positive
     meant = positive if (label := point.label(sweep.classes)) is None else label
     found = meant if point.metric == "sensitivity" else 1 - meant  # The class of which so many must be found.
     is_of_class = (predictions.labels == found) & (predictions.weights > 0)
     own = predictions.probabilities[..., found]
     order = np.argsort(-own[is_of_class])
     last = 0
-    for weights in (is_of_class, is_of_class / is_of_class.sum(1, keepdims=True)):
+    for weights in (is_of_class, is_of_class / np.maximum(is_of_class.sum(1, keepdims=True), 1)):
         reached = weights[is_of_class][order].cumsum()
         last = max(last, int(np.searchsorted(reached / reached[-1], point.bound - 1e-12)))
     lowest_found = own[is_of_class][order[last]]
@@ -36,6 +36,19 @@ def operating_cut(evaluation: Evaluation, point: Requirement) -> Cut:
     ends = np.array([[next_below + gap / 4], [lowest_found - gap / 4]])
     cut = _shortest_decimals(*(ends if found == positive else 1 - ends[::-1]))[0]
     return Cut(float(np.clip(cut, _NEAREST_TO_AN_END, 1 - _NEAREST_TO_AN_END)), positive)
+
+
+def balanced_cut(evaluation: Evaluation) -> Cut:
+    """Where sensitivity meets specificity. At one half, a rare finding would never be predicted."""
+    predictions = evaluation.predictions("validation")
+    is_row = predictions.weights > 0
+    order = (own := predictions.probabilities[..., 1][is_row]).argsort()
+    is_present = predictions.labels[is_row][order] == 1
+    specificity, sensitivity = (~is_present).cumsum() / (~is_present).sum(), 1 - is_present.cumsum() / is_present.sum()
+    highest_absent = own[order[np.argmax(specificity >= sensitivity)]]
+    gap = own[own > highest_absent].min(initial=1) - highest_absent
+    cut = _shortest_decimals(np.array([highest_absent + gap / 4]), np.array([highest_absent + 3 * gap / 4]))[0]
+    return Cut(float(np.clip(cut, _NEAREST_TO_AN_END, 1 - _NEAREST_TO_AN_END)), 1)
 
 
 def with_fine_thresholds(evaluation: Evaluation) -> Evaluation:

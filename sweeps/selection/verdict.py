@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sweeps.evaluation.estimates import estimates, interval_method
+from sweeps.evaluation.results import ALL, SplitName
 from sweeps.selection import sets
 from sweeps.selection.candidates import Candidate, unmet
 from sweeps.selection.choice import Choice
@@ -17,6 +18,8 @@ from uqtrain.metrics.statistics import defined_mean
 
 __all__ = ["verdict"]
 
+_SPLITS: tuple[SplitName, ...] = ("validation", "test")
+
 
 def verdict(
     sweep: SweepState, choice: Choice, certificate: Certificate | None = None, *, seed: int = 0
@@ -24,7 +27,7 @@ def verdict(
     """If a certificate has a threshold, the winner's figures are at that one. `seed` is the exported model's."""
     winner, criteria, spec = choice.winner, choice.criteria, sweep.spec
     certified = certificate.threshold if certificate else None
-    broken = unmet(winner, criteria, winner.threshold if certified is None else certified)
+    broken = unmet(winner, criteria, certified)
     if certified is not None:
         winner = replace(winner, position=winner.evaluation.thresholds.tolist().index(certified))
     validation, test = estimates(winner, "validation"), estimates(winner, "test")
@@ -71,14 +74,15 @@ def verdict(
         "accuracy_margin": criteria.accuracy_margin,
         "tie_margin": criteria.tie_margin,
         "complete": choice.complete,
-        "positive": sweep.classes[sweep.manifest.positive] if len(sweep.classes) == 2 else None,
+        "positive": sweep.manifest.positive_name,
         "intervals": {
             "validation": interval_method(sweep.manifest, "validation"),
             "test": interval_method(sweep.manifest, "test"),
         },
         "test_rows": sweep.manifest.role_sizes["test"],
         "test_errors": float(np.mean(errors)),
-        "test_optimistic": spec.split.test_per_seed and (searched or len(winner.evaluation.thresholds) > 1),
+        "test_optimistic": spec.split.test_per_seed
+        and (searched or criteria.thresholds is None or len(criteria.thresholds) > 1),
         "flag_nothing": {"validation": validation["accuracy"].mean, "test": test["accuracy"].mean},
         "certificate": certificate and certificate.as_json(),
         "tied": [with_rule(candidate) for candidate in choice.tied],
@@ -94,6 +98,16 @@ def verdict(
         **winner.score_and_cut(),
         "rules": criteria.as_json()["rules"],
         **compared(winner, choice),
+        **({"findings": _by_finding(winner)} if sweep.manifest.has_findings else {}),
         "sets": sets.figures_on_test(winner.evaluation, criteria),
     }
     return found | {"warnings": warnings_of(winner, choice, found, seed)}
+
+
+def _by_finding(winner: Candidate) -> dict[str, Any]:
+    views = [view for view in winner.evaluation.views if view != ALL]
+    return {
+        name: rule
+        | {split: {m: asdict(each) for m, each in estimates(winner, split, view).items()} for split in _SPLITS}
+        for view, (name, rule) in zip(views, (winner.rules_by_finding() or {}).items(), strict=True)
+    }

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sweeps.evaluation.estimates import estimates
 from sweeps.selection.candidates import Candidate, missed_by_seed
 from sweeps.selection.choice import Choice
 from sweeps.selection.criteria import Criteria
@@ -23,15 +24,17 @@ _FEWEST_WRONG_CASES = 3  # To say anything of a class's errors.
 
 def warnings_of(winner: Candidate, choice: Choice, found: dict[str, Any], seed: int) -> list[str]:
     """`found` is what `rivals.compared` gives, and `seed` the one whose model is meant."""
-    criteria, outcome = choice.criteria, winner.evaluation.outcome(seed)
+    criteria, outcome, has_findings = choice.criteria, winner.evaluation.outcome(seed), winner.evaluation.has_findings
     coverage, by_class = criteria.changes.sets, bool(criteria.changes.sets_by_class)
     sentences = [
-        _no_better_than_majority(found["majority"], criteria),
+        _no_better_than_majority(found["majority"], has_cut=has_findings or bool(criteria.operating_point)),
         _no_better_than_baselines(found["baselines"], criteria.objectives[0]),
         _networks_lose(choice),
-        _classes_not_predicted(winner),
-        _errors_not_flagged(winner),
-        _few_test_errors(winner),
+        *(
+            [_findings_at_chance(winner), _few_test_cases(winner)]
+            if has_findings
+            else [_classes_not_predicted(winner), _errors_not_flagged(winner), _few_test_errors(winner)]
+        ),
         _seed_falls_short(winner, criteria, seed),
         _seed_refers_otherwise(winner, seed),
         too_few_cases(winner.evaluation.sweep, outcome, coverage, by_class=by_class) if coverage else None,
@@ -42,7 +45,7 @@ def warnings_of(winner: Candidate, choice: Choice, found: dict[str, Any], seed: 
 def _seed_falls_short(winner: Candidate, criteria: Criteria, seed: int) -> str | None:
     if not (missed := missed_by_seed(winner, criteria, seed)):
         return None
-    rules = " and ".join(f"{rule} ({value:.3g})" for rule, value in missed.items())
+    rules = a_few([f"{rule} ({value:.3g})" for rule, value in missed.items()])
     return f"Seed {seed}, the exported model, misses {rules} on its own validation rows. All seeds together meet it."
 
 
@@ -56,8 +59,8 @@ def _seed_refers_otherwise(winner: Candidate, seed: int) -> str | None:
     )
 
 
-def _no_better_than_majority(majority: dict[str, Any], criteria: Criteria) -> str | None:
-    metric = "balanced_accuracy" if criteria.operating_point else "accuracy"  # A cut gives up accuracy on purpose.
+def _no_better_than_majority(majority: dict[str, Any], *, has_cut: bool) -> str | None:
+    metric = "balanced_accuracy" if has_cut else "accuracy"  # A cut gives up accuracy on purpose.
     if majority["difference"][metric]["low"] > 0:
         return None
     theirs = majority["test"][metric]["mean"]
@@ -101,7 +104,7 @@ def _networks_lose(choice: Choice) -> str | None:
     ours, theirs = (metric.sign * each.merits[0] for each in (networks[0], better[0]))
     names = _any_of([each.config.label for each in better])
     if networks[0].broken:
-        return f"No network beats {names}: the best falls short of {' and '.join(networks[0].broken)}."
+        return f"No network beats {names}: the best falls short of {a_few(networks[0].broken)}."
     return f"No network beats {names}: the best has validation {metric.title} {ours:.4f}, against {theirs:.4f}."
 
 
@@ -144,3 +147,20 @@ def _few_test_errors(winner: Candidate) -> str | None:
     return (
         f"There are too few test errors to judge how well they are flagged: about {errors:.0f} among the cases tested."
     )
+
+
+def _findings_at_chance(winner: Candidate) -> str | None:
+    views = list(winner.evaluation.views)[1:]
+    areas = {view: estimates(winner, "test", view, ["auroc"])["auroc"] for view in views}
+    if not (weak := [f"{view} (AUROC {area.mean:.2f})" for view, area in areas.items() if not area.low > 0.5]):
+        return None
+    return f"On test rows it is not shown to be better than chance for {a_few(weak, 6)}."
+
+
+def _few_test_cases(winner: Candidate) -> str | None:
+    sweep, is_row = winner.evaluation.sweep, winner.evaluation.predictions("test").weights > 0
+    tested = np.unique(winner.evaluation.rows("test")[is_row])
+    patients = [len(np.unique(sweep.groups[tested[labels == 1]])) for labels in sweep.labels[tested].T]
+    if not (few := [f"{name} ({n})" for name, n in zip(sweep.classes, patients, strict=True) if n < FEW_ERRORS]):
+        return None
+    return f"There are too few test patients to judge the sensitivity for {a_few(few, 6)}."

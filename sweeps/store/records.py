@@ -70,6 +70,15 @@ class Manifest(BaseModel):
         return TARGETS[self.spec.task](len(self.classes))
 
     @property
+    def has_findings(self) -> bool:
+        """Whether `classes` are findings, of which a row may have several."""
+        return self.spec.task == "multilabel"
+
+    @property
+    def positive_name(self) -> str | None:
+        return self.classes[self.positive] if len(self.classes) == 2 and not self.has_findings else None
+
+    @property
     def engine_version(self) -> int:
         return self.identity["engine version"]
 

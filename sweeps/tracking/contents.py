@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -13,7 +14,7 @@ import numpy as np
 from sweeps.evaluation.estimates import estimates
 from sweeps.evaluation.results import Evaluation, Setup, SplitName
 from sweeps.evaluation.tables import summary_table
-from sweeps.report import charts
+from sweeps.report import charts, finding_charts
 from sweeps.report.drawing import rendered
 from sweeps.report.robustness_tables import is_of
 from sweeps.report.spreadsheets import write_csv
@@ -26,6 +27,7 @@ from sweeps.selection.warning_signs import warnings_of
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
 from uqtrain.metrics import METRICS
+from uqtrain.metrics.statistics import defined_mean
 
 __all__ = ["RunContents", "Series"]
 
@@ -38,6 +40,8 @@ _CHARTS = {
     "thresholds": charts.against_threshold,
     "entropy": charts.entropy_densities,
 }
+_CHARTS_OF_FINDINGS = {"uncertainty_confusion_matrix": charts.uncertainty_confusion, "findings": finding_charts.rates}
+_OF_EACH_FINDING = ("auroc", "auprc", "sensitivity", "specificity", "uacc", "usen", "coverage", "tc", "tu", "fc", "fu")
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ class RunContents:
             "warnings": self.won and "\n".join(warnings_of(self.won.winner, self.won, self._compared, 0))[:4000],
             "cause": self.config.cause and self.config.cause[:2000],
             "data.fingerprint": manifest.fingerprint,
-            "data.positive": sweep.classes[manifest.positive] if len(sweep.classes) == 2 else None,
+            "data.positive": manifest.positive_name,
             "data.backbone": manifest.encoding.get("backbone"),
             "data.weights_sha256": manifest.encoding.get("weights_sha256"),
             "device": ", ".join(sorted({source.device for source in sources})),
@@ -121,7 +125,7 @@ class RunContents:
             "seeds": [self.evaluation.seeds],
             **({"cut": [setup.rule.cut.probability]} if setup.rule.cut else {}),
         }
-        series |= self._summary(setup, "validation", "val")
+        series |= self._summary(setup, "validation", "val") | _finding_series(setup, "validation", "val")
         series |= {f"seed.{m}": setup.values(m).tolist() for m in METRICS}
         for name, curves in self.evaluation.loss_curves().items():
             series[f"loss.{name}"] = curves.mean(0)[:_MOST_CURVE_POINTS].tolist()
@@ -129,6 +133,7 @@ class RunContents:
 
     def test_series(self) -> Series:
         series = self._summary(self._setup(), "test", "test") if self.shows_test else {}
+        series |= _finding_series(self._setup(), "test", "test") if self.shows_test else {}
         if self.won:
             rivals = {each["method"]: each for each in self._compared["baselines"] if not each["is_winner"]}
             for name, rival in (rivals | {"majority": self._compared["majority"]}).items():
@@ -140,7 +145,7 @@ class RunContents:
     def write_charts(self, folder: Path) -> None:
         if self.has_figures:
             setup = self._setup()
-            for name, chart in _CHARTS.items():
+            for name, chart in (_CHARTS_OF_FINDINGS if self.sweep.manifest.has_findings else _CHARTS).items():
                 (folder / f"{name}.png").write_bytes(rendered(chart(setup, "validation"), "png"))
 
     def write_summary(self, folder: Path) -> None:
@@ -174,6 +179,18 @@ class RunContents:
             if estimate.seeds < self.evaluation.seeds:
                 series[f"{key}.seeds"] = [estimate.seeds]
         return {key: np.array(values, float).tolist() for key, values in series.items()}
+
+
+def _finding_series(setup: Setup, split: SplitName, prefix: str) -> Series:
+    """Each finding's means, as `val.finding.<name>.<metric>`. MLflow's keys take only some characters."""
+    series: Series = {}
+    for label, (name, rule) in enumerate((setup.rules_by_finding() or {}).items()):
+        key = f"{prefix}.finding." + re.sub(r"[^\w -]", "_", name)[:100]
+        key += f"_{label}" if f"{key}.auroc" in series else ""
+        view = list(setup.evaluation.views)[1 + label]
+        series |= {f"{key}.{m}": [float(defined_mean(setup.values(m, split, view)))] for m in _OF_EACH_FINDING}
+        series |= {f"{key}.{part}": [value] for part, value in rule.items() if split == "validation"}
+    return series
 
 
 def _outside_series(record: dict[str, Any], found: dict[str, Any]) -> Series:

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from uqtrain.data import UNKNOWN
 from uqtrain.errors import InputError
 
 __all__ = ["UNKNOWN", "Dataset", "as_features", "features_digest", "groups_digest", "labels_digest", "ordered_classes"]
 
 MAX_CLASSES = 200
-UNKNOWN = -1  # The label of a finding that was not judged.
 
 
 @dataclass(frozen=True)

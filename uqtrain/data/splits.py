@@ -30,6 +30,7 @@ class Splitter:
     Args:
         test_rows: A mask of the rows that must be the test set, in place of drawing one.
         strata: The target's, by default the labels.
+        indicators: The target's: the kinds of row that every part needs. By default, the classes.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Splitter:
         seed: int = 0,
         test_rows: np.ndarray | None = None,
         strata: np.ndarray | None = None,
+        indicators: np.ndarray | None = None,
     ) -> None:
         self._dataset, self._seed = dataset, seed
         self.held_out = np.full(len(dataset), Role.TRAIN, dtype=np.int8)
@@ -57,9 +59,10 @@ class Splitter:
         }
         self._shares = {role: share for role, share in shares.items() if share > 0}
         self._redrawn = {Role.VALIDATION, Role.TEST} if test_per_seed else {Role.VALIDATION}
-        self._class_sizes = self._count_classes(self.held_out == Role.TRAIN)
         self._strata = dataset.labels if strata is None else strata
-        self._rarity = np.bincount(self._strata[self.held_out == Role.TRAIN]).argsort(kind="stable").argsort()
+        self._kinds = dataset.labels[:, None] == np.arange(len(dataset.classes)) if indicators is None else indicators
+        self._stratum_sizes = np.bincount(self._strata[self.held_out == Role.TRAIN])
+        self._rarity = self._stratum_sizes.argsort(kind="stable").argsort()
         self._check_classes()
         once = [role for role in self._shares if role not in self._redrawn]
         self.held_out = self._draw(self.held_out, once, np.random.default_rng([seed, 0]))
@@ -72,19 +75,16 @@ class Splitter:
         return roles
 
     def expected_training_sizes(self, *, without_temperature_rows: bool) -> np.ndarray:
-        """Training rows of each class: exact without groups, and a typical seed's with them."""
-        sizes = self._class_sizes
+        """Training rows of each stratum: exact without groups, and a typical seed's with them."""
+        sizes = self._stratum_sizes[self._stratum_sizes > 0]
         for share in [*self._shares.values(), *([TEMPERATURE_SHARE] if without_temperature_rows else [])]:
             sizes = sizes - np.minimum(_quota(sizes, share), sizes - 1)
         return sizes
 
-    def _count_classes(self, rows: np.ndarray) -> np.ndarray:
-        return np.bincount(self._dataset.labels[rows], minlength=len(self._dataset.classes))
-
     def _check_classes(self) -> None:
         parts = ["training", *(role.name.lower() for role in reversed(self._shares))]
         for label, name in enumerate(self._dataset.classes):
-            groups = self._dataset.groups[(self._dataset.labels == label) & (self.held_out == Role.TRAIN)]
+            groups = self._dataset.groups[self._kinds[:, label] & (self.held_out == Role.TRAIN)]
             if (count := len(np.unique(groups))) < len(parts):
                 size = counted(len(groups), "row")
                 if count < len(groups):
@@ -101,7 +101,7 @@ class Splitter:
             for role in wanted:
                 later = len(self._shares) - list(self._shares).index(role)
                 roles[self._carve(roles, self._shares[role], rng, leave=later)] = role
-            if all(self._count_classes(roles == role).all() for role in [Role.TRAIN, *wanted]):
+            if all(self._kinds[roles == role].any(0).all() for role in [Role.TRAIN, *wanted]):
                 return roles
         raise InputError(
             "No split that keeps groups whole puts every class in every part. "

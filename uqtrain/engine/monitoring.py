@@ -30,7 +30,7 @@ class Monitor:
 
     Args:
         every: Only every so many of the stack's networks are judged.
-        class_weights: `[networks, outputs]`.
+        class_weights: The target's, for each network.
     """
 
     def __init__(
@@ -53,8 +53,7 @@ class Monitor:
         self._x = padded([each.inputs for each in rows]).mT
         self._labels = target.head_labels(labels, heads_of(network, target))
         self._shares = shares.repeat_interleave(streams.networks_per_seed, 0)
-        if class_weights is not None:
-            self._shares = self._shares * class_weights.gather(1, self._labels)
+        self._class_weights = class_weights
         self._losses = torch.zeros(streams.networks, device=streams.device)
 
     @torch.no_grad()
@@ -67,8 +66,9 @@ class Monitor:
             places = remaining[judged]
             x = x[places // self._network.streams.networks_per_seed]
         if len(x):
-            log_probabilities = self._network.without_noise(x, judged).log_softmax(1)
-            losses = self._target.loss(log_probabilities, self._labels[places])
+            log_probabilities = self._target.log_probabilities(self._network.without_noise(x, judged))
+            weights = None if self._class_weights is None else self._class_weights[places]
+            losses = self._target.loss(log_probabilities, self._labels[places], weights)
             self._losses[places] = (losses * self._shares[places]).sum(1)
         return self._losses[:: self._every].clone()
 

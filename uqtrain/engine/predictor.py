@@ -30,10 +30,12 @@ class Predictor:
 
     Attributes:
         temperature: `[heads]`, which divides the logits. More than one head means one-vs-all.
+        has_findings: Whether each output is a finding. It is then taken for a binary head of its own.
     """
 
     networks: SampledNetworks | SampledModules
     temperature: Tensor
+    has_findings: bool = False
 
     @torch.no_grad()
     def predict(self, inputs: np.ndarray) -> Outputs:
@@ -46,7 +48,7 @@ class Predictor:
         """With the temperature of each head that gives these rows the greatest likelihood."""
         rows = rows.thinned(_TEMPERATURE_ROWS)
         logits, labels = torch.cat(list(self._logits(rows.inputs)), 3).cpu().numpy(), np.asarray(rows.labels)
-        fitted = [fit_temperature(own, target.head_labels(labels, head)) for head, own in enumerate(logits)]
+        fitted = [fit_temperature(own, target.separately.head_labels(labels, head)) for head, own in enumerate(logits)]
         return replace(self, temperature=self.temperature.new_tensor(fitted))
 
     def _logits(self, features: np.ndarray) -> Iterator[Tensor]:
@@ -55,7 +57,11 @@ class Predictor:
         at_once = max(64, _VALUES_AT_ONCE[device.type] // self.networks.values_per_row // 16 * 16)
         for rows in torch.from_numpy(features).to(device).split(at_once):
             logits = self.networks(rows.T)
-            yield logits.reshape(len(self.temperature), -1, *logits.shape[2:])
+            if self.has_findings:
+                present = logits.flatten(0, 1).transpose(0, 1)
+                yield torch.stack([torch.zeros_like(present), present], 2)
+            else:
+                yield logits.reshape(len(self.temperature), -1, *logits.shape[2:])
 
     def _summarise(self, logits: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = (logits / self.temperature.view(-1, 1, 1, 1)).softmax(2)
@@ -73,14 +79,15 @@ def load_predictor(
     arrays: dict[str, np.ndarray], settings: Settings, inputs: int, classes: int, seed: int
 ) -> Predictor:
     tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    temperature = tensors.pop("temperature")
+    temperature, has_findings = tensors.pop("temperature"), tensors.pop("has_findings", None) is not None
+    heads = 1 if has_findings else len(temperature)
     if "0.weight" in tensors:
-        return Predictor(SampledNetworks(tensors), temperature)
-    streams = Streams([seed], len(temperature) * settings.effective("members"))
+        return Predictor(SampledNetworks(tensors), temperature, has_findings)
+    streams = Streams([seed], heads * settings.effective("members"))
     with global_seed(seed, streams.device):
-        networks = UnstackedNetworks(inputs, 2 if len(temperature) > 1 else classes, settings, streams)
+        networks = UnstackedNetworks(inputs, 2 if heads > 1 else classes, settings, streams)
     networks.load_state_dict(tensors)
-    return Predictor(networks.sample(0), temperature)
+    return Predictor(networks.sample(0), temperature, has_findings)
 
 
 def _entropy(probabilities: Tensor) -> Tensor:

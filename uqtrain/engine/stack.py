@@ -60,7 +60,8 @@ def train_stack(
     for position, seed in enumerate(seeds):
         _check_loss(training_losses[position], problem, seed)
         with torch.no_grad():
-            predictor = Predictor(network.sample(position), torch.ones(target.heads, device=device))
+            temperature = torch.ones(target.separately.heads, device=device)
+            predictor = Predictor(network.sample(position), temperature, has_findings=target.labels_a_row > 1)
         if settings.fits_temperature:
             predictor = predictor.with_temperature(problem.held_back(seed), target)
         yield predictor, {"training": training_losses[position], "validation": validation_losses[position]}

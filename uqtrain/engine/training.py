@@ -23,19 +23,22 @@ class Objective:
 
     def __init__(self, settings: Settings, target: Target, evidence_rows: int) -> None:
         self._alpha, self._beta = settings.alpha, settings.beta
-        self._target, self._evidence_rows = target, evidence_rows
+        self._target, self._evidence = target, evidence_rows * target.labels_a_row
         self._term = get_term(settings.ua_term) if settings.beta else None
 
     def __call__(
         self, network: Network, x: Tensor, targets: Tensor, class_weights: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The summed loss and each network's cross-entropy, for `x` `[networks, inputs, rows]`."""
-        log_probabilities = network(x).log_softmax(1)
-        losses = self._target.loss(log_probabilities, targets)
-        cross_entropy = (losses if class_weights is None else losses * class_weights.gather(1, targets)).mean(1)
-        loss = self._alpha * (cross_entropy.sum() + network.penalty() / self._evidence_rows)
+        target = self._target
+        log_probabilities = target.log_probabilities(network(x))
+        cross_entropy = target.loss(log_probabilities, targets, class_weights).mean(1)
+        loss = self._alpha * (cross_entropy.sum() + network.penalty() / self._evidence)
         if self._term is not None:
-            loss = loss + self._beta * self._term(log_probabilities.mT, targets).sum()
+            loss = (
+                loss
+                + self._beta * self._term(*target.for_terms(log_probabilities, targets)).sum() / target.labels_a_row
+            )
         return loss, cross_entropy.detach()
 
 
@@ -93,7 +96,7 @@ class _Epoch:
         self._batch = batch_rows(problem, settings)
         self._steps = math.ceil(problem.epoch_size(without_temperature_rows=holds_back) / self._batch)
         self._objective = Objective(settings, target, problem.evidence_size(without_temperature_rows=holds_back))
-        self.class_weights: Tensor | None = None  # `[networks, outputs]`.
+        self.class_weights: Tensor | None = None  # The target's, for each network.
         if (kind := settings.class_weight) != "none":
             by_head = [
                 target.class_weights(rows.labels, head, kind) for rows in training for head in range(target.heads)
@@ -106,7 +109,7 @@ class _Epoch:
         network, steps = self._network, self._steps
         order = self._first_rows[remaining] + network.streams.shuffles(self._sizes, steps * self._batch)
         order = order.view(-1, steps, self._batch).transpose(0, 1).contiguous()
-        labels = self._target.head_labels(self._labels.take(order), self._heads[remaining])
+        labels = self._target.head_labels(self._labels[order], self._heads[remaining])
         weights = None if self.class_weights is None else self.class_weights[remaining]
         mean = torch.zeros(len(remaining), device=remaining.device)
         for rows, targets in zip(order, labels, strict=True):

@@ -76,10 +76,10 @@ class Boosting(Rival):
         return Boosters([arrays[str(member)].tobytes().decode() for member in range(len(arrays))])
 
     def seconds(self, problem: Problem, settings: BoostingSettings) -> float:
-        rows, outputs = problem.epoch_size(without_temperature_rows=False), problem.target.outputs
+        rows, outputs = problem.epoch_size(without_temperature_rows=False), problem.target.separately.outputs
         trees = min(settings.rounds, 10 / settings.shrinkage) * (1 if outputs == 2 else outputs)
         tree = 5e-5 + settings.leaves * problem.inputs * 4e-7 + rows * (1e-7 + 1e-9 * problem.inputs)
-        return problem.target.heads * settings.members * trees * tree
+        return problem.target.separately.heads * settings.members * trees * tree
 
 
 def _options(settings: BoostingSettings, outputs: int, threads: int) -> dict[str, Any]:

@@ -78,7 +78,7 @@ class Estimators(Rival):
     def seconds(self, problem: Problem, settings: EstimatorSettings) -> float:
         """A guess, since only fitting it would tell."""
         values = problem.epoch_size(without_temperature_rows=False) * problem.inputs
-        return problem.target.heads * settings.members * (0.05 + 5e-6 * values)
+        return problem.target.separately.heads * settings.members * (0.05 + 5e-6 * values)
 
     def check(self, method: str) -> None:
         _new_estimator(method)

@@ -120,11 +120,13 @@ class Forest(Rival):
         share = np.mean(_shares(problem.inputs)) if isinstance(settings.max_features, str) else settings.max_features
         drawn = min(rows, _MOST_GROUPS_IN_A_TREE)
         tree = 7e-4 + 1e-7 * drawn * math.log2(drawn) * math.sqrt(1 + float(share) * problem.inputs) + 2e-7 * rows
-        return problem.target.heads * settings.trees * tree
+        return problem.target.separately.heads * settings.trees * tree
 
     def memory(self, problem: Problem, settings: ForestSettings) -> float:
         nodes = min(problem.epoch_size(without_temperature_rows=False), _MOST_GROUPS_IN_A_TREE) / 4
-        return super().memory(problem, settings) + settings.trees * nodes * (100 + 32 * problem.target.outputs)
+        return super().memory(problem, settings) + settings.trees * nodes * (
+            100 + 32 * problem.target.separately.outputs
+        )
 
 
 def _shares(inputs: int) -> tuple[float, float]:

@@ -34,7 +34,8 @@ class FittedNetworks(Fitted):
 
     def arrays(self) -> dict[str, np.ndarray]:
         tensors = self.predictor.networks.tensors | {"temperature": self.predictor.temperature}
-        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        return arrays | ({"has_findings": np.ones(1, bool)} if self.predictor.has_findings else {})
 
 
 class Networks(Learner):

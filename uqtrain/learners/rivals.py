@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from uqtrain.calibration import fit_temperature
+from uqtrain.data import UNKNOWN
 from uqtrain.learner import Fitted, Hardware, Learner, LearnerSettings, setting, with_prefix, within
 from uqtrain.outputs import Outputs
 from uqtrain.problem import Problem
@@ -59,7 +60,7 @@ class HeadRows:
     def folds(self, count: int, rng: np.random.Generator) -> Iterator[tuple[Weighted, Weighted]]:
         """Rows to train on and rows to judge by, `count` times. They are stratified, and keep groups whole."""
         _, first_rows, group_of_row = np.unique(self.problem.groups[self.rows], return_index=True, return_inverse=True)
-        strata = self.problem.target.strata(self.problem.labels[self.rows[first_rows]])
+        strata = self._strata(self.rows[first_rows])
         fold_of_group = np.lexsort([rng.random(len(strata)), strata]).argsort() % count
         for fold in range(min(count, len(strata))):
             is_held = fold_of_group[group_of_row] == fold
@@ -70,7 +71,7 @@ class HeadRows:
     def resampled(self, rng: np.random.Generator) -> Self:
         """A bootstrap sample of the groups, within each stratum so that no class goes missing."""
         _, first_rows, group_of_row = np.unique(self.problem.groups[self.rows], return_index=True, return_inverse=True)
-        strata = self.problem.target.strata(self.problem.labels[self.rows[first_rows]])
+        strata = self._strata(self.rows[first_rows])
         drawn = [rng.choice(np.flatnonzero(strata == each), (strata == each).sum()) for each in np.unique(strata)]
         times = np.bincount(np.concatenate(drawn), minlength=len(strata))
         return replace(self, rows=self.rows.repeat(times[group_of_row]))
@@ -78,6 +79,10 @@ class HeadRows:
     def bags(self, members: int, rng: np.random.Generator) -> list[Self]:
         """A single member gets all the rows."""
         return [self] if members == 1 else [self.resampled(rng) for _ in range(members)]
+
+    def _strata(self, rows: np.ndarray) -> np.ndarray:
+        labels = self.problem.labels[rows]
+        return labels if labels.ndim == 1 else labels[:, self.head]
 
 
 class Members(ABC):
@@ -93,7 +98,7 @@ class Members(ABC):
 
 @dataclass(frozen=True)
 class FittedRival(Fitted):
-    """More than one head means one-vs-all. Each has a temperature, which scales the mean of its members."""
+    """Several heads are binary, for a class or a finding each. A temperature scales the mean of a head's members."""
 
     heads: Sequence[Members]
     temperatures: np.ndarray
@@ -137,6 +142,7 @@ class Rival(Learner):
         from threadpoolctl import ThreadpoolController
 
         self.import_libraries()  # The controller finds only those that are loaded.
+        problem = replace(problem, target=problem.target.separately)
         pools, threads = ThreadpoolController(), hardware.threads or 1
         for seed in seeds:
             with pools.limit(limits=threads), config_context(skip_parameter_validation=True):
@@ -153,7 +159,7 @@ class Rival(Learner):
         return 24 * problem.epoch_size(without_temperature_rows=False) * problem.inputs
 
     def models_per_seed(self, problem: Problem, settings: Any) -> int:
-        return problem.target.heads * getattr(settings, "members", 1)
+        return problem.target.separately.heads * getattr(settings, "members", 1)
 
     def _fit_seed(self, problem: Problem, settings: RivalSettings, seed: int, threads: int) -> FittedRival:
         target, impute, is_tempered = problem.target, not self.takes_missing, settings.calibration == "temperature"
@@ -162,7 +168,8 @@ class Rival(Learner):
         heads, temperatures = [], np.ones(target.heads)
         for head in range(target.heads):
             weights = target.class_weights(labels, head, settings.class_weight)
-            own = HeadRows(problem, seed, head, rows, weights, impute)
+            known = rows[target.head_labels(problem.labels[rows], head) != UNKNOWN]
+            own = HeadRows(problem, seed, head, known, weights, impute)
             heads.append(self.fit_head(own, settings, np.random.default_rng([seed, head]), threads))
             if is_tempered:
                 held_back = problem.held_back(seed, impute=impute)

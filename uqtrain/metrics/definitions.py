@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uqtrain.metrics import curves
-from uqtrain.metrics.influence import Linear, at_bins, linear_average, linear_mean, linear_ratio, row_cells
+from uqtrain.metrics.influence import Linear, at_bins, linear_average, linear_mean, linear_ratio
 from uqtrain.metrics.predictions import Counts, Predictions, ratio
 
 __all__ = ["METRICS", "Metric"]
@@ -46,6 +46,8 @@ class Metric:
         """`[seeds, thresholds]`."""
         if self.of_counts is not None:
             return self.of_counts(predictions.counts)
+        if len(parts := predictions.parts) > 1:
+            return _over_classes(np.stack([self(part) for part in parts], 1))
         if self.of_kept_rows is not None:
             return self.of_kept_rows(predictions)
         assert self.of_predictions is not None
@@ -65,7 +67,7 @@ def _count(title: str, cell: str, sign: int = 1) -> Metric:
     """Of one cell, among as many rows as there are."""
 
     def linearised(p: Predictions) -> Linear:
-        share = linear_mean(p, getattr(row_cells(p), cell))
+        share = linear_mean(p, getattr(p.cells, cell))
         return Linear(share.influence * p.size[:, None], share.leverage)
 
     return Metric(
@@ -75,7 +77,7 @@ def _count(title: str, cell: str, sign: int = 1) -> Metric:
         bounds=_UNBOUNDED,
         linearised=linearised,
         discrete=True,
-        ceiling=lambda p: p.size,
+        ceiling=lambda p: np.sum([part.size for part in p.parts], 0),
     )
 
 
@@ -89,7 +91,7 @@ def _share(title: str, part: str, whole: str, sign: int = 1) -> Metric:
         title,
         lambda c: ratio(*totals(c)),
         sign=sign,
-        linearised=lambda p: linear_ratio(p, *totals(row_cells(p))),
+        linearised=lambda p: linear_ratio(p, *totals(p.cells)),
         discrete=True,
     )
 

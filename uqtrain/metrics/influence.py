@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uqtrain.metrics.predictions import Counts, Predictions, ratio
+from uqtrain.metrics.predictions import Predictions, ratio
 
-__all__ = ["Linear", "at_bins", "linear_average", "linear_mean", "linear_ratio", "map_rows", "row_cells", "row_total"]
+__all__ = ["Linear", "at_bins", "linear_average", "linear_mean", "linear_ratio", "map_rows", "row_total"]
 
 
 class Linear(NamedTuple):
@@ -37,13 +37,6 @@ def map_rows(p: Predictions, change: Callable[[np.ndarray], np.ndarray]) -> Pred
         weights=change(p.weights),
         aleatoric=None if p.aleatoric is None else change(p.aleatoric),
     )
-
-
-def row_cells(p: Predictions) -> Counts:
-    """Whether each row is in each cell at a single threshold, as 0 or 1 in `[seeds, rows]`."""
-    flagged, wrong = p.thresholds_reached > 0, p.wrong
-    cells = Counts(tc=~wrong & ~flagged, tu=wrong & flagged, fc=wrong & ~flagged, fu=~wrong & flagged)
-    return Counts(*(cell * np.sign(p.weights) for cell in cells))
 
 
 def row_total(p: Predictions, values: np.ndarray) -> np.ndarray:

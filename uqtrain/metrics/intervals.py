@@ -32,12 +32,12 @@ def interval_estimates(
     return estimates
 
 
-def share_estimate(flags: np.ndarray, design: Design) -> Estimate:
+def share_estimate(flags: np.ndarray, design: Design, among: np.ndarray | bool = True) -> Estimate:
     """Of the share of rows with a flag, `[seeds, rows]`: the accuracy of always saying that they have it."""
     always = Predictions(
         probabilities=np.broadcast_to([0.0, 1.0], (*flags.shape, 2)),
         labels=flags.astype(np.int64),
-        weights=np.ones(flags.shape),
+        weights=np.ones(flags.shape) * among,
         thresholds=np.ones(1),
     )
     return interval_estimates(always, design, metric_values(always, ["accuracy"]))["accuracy"]

@@ -128,6 +128,23 @@ class Predictions:
         """The correct and the wrong rows at each distinct score, ascending."""
         return self.tally_by_rank(self.uncertainty, self.wrong)
 
+    @property
+    def parts(self) -> "list[Predictions]":
+        """What a metric is averaged over: just these, unless they are of several findings."""
+        return [self]
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """Each probability less what it should have been."""
+        return self.probabilities - (self.labels[..., None] == np.arange(self.classes))
+
+    @cached_property
+    def cells(self) -> Counts:
+        """How often each row is in each cell at a single threshold, as `[seeds, rows]`."""
+        flagged, wrong = self.thresholds_reached > 0, self.wrong
+        cells = Counts(tc=~wrong & ~flagged, tu=wrong & flagged, fc=wrong & ~flagged, fu=~wrong & flagged)
+        return Counts(*(cell * np.sign(self.weights) for cell in cells))
+
     def of_rows_of(self, label: int) -> "Predictions":
         return replace(self, weights=self.weights * (self.labels == label))
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from uqtrain.metrics.definitions import METRICS, Metric
-from uqtrain.metrics.influence import Linear, map_rows, row_cells
-from uqtrain.metrics.predictions import Predictions
+from uqtrain.metrics.influence import Linear, linear_average, map_rows
+from uqtrain.metrics.predictions import Predictions, ratio
 
 __all__ = ["Design", "Variance", "variances"]
 
@@ -129,9 +129,13 @@ class _Sums:
             counted = linears[0].leverage + linears[1].leverage > 0
             self.discordant |= by_group(counted & _decide_differently(self.metric, *sides)).any(0)
         if self.metric.ceiling is not None:
-            self.ceiling += float(np.max([self.metric.ceiling(side) for side in sides], 0)[defined].sum())
+            judged = sides if self.metric.of_counts else [part for side in sides for part in side.parts]
+            self.ceiling += float(np.max([self.metric.ceiling(p) for p in judged], 0)[defined].sum())
         if self.metric.residuals is not None:
-            self.biases += [_folding_bias(self.metric, side, groups)[defined].sum() for side in sides]
+            self.biases += [
+                np.nanmean([_folding_bias(self.metric, part, groups) for part in side.parts], 0)[defined].sum()
+                for side in sides
+            ]
 
     def on_fixed_rows(self, values: np.ndarray) -> Variance:
         """Clustered two ways, by group and by seed, after Cameron, Gelbach and Miller."""
@@ -188,6 +192,9 @@ def _freedom(influence: np.ndarray, groups: float) -> float:
 
 
 def _linearised(metric: Metric, p: Predictions, groups: np.ndarray) -> Linear:
+    if len(p.parts) > 1 and metric.of_counts is None:
+        each = [(_linearised(metric, part, groups), part.weights > 0) for part in p.parts]
+        return linear_average(Linear(own.influence * known, own.leverage * known) for own, known in each)
     if metric.linearised is not None:
         return metric.linearised(p)
     # A delete-a-block jackknife. A block's influence is all laid on its first row, so on one group.
@@ -200,9 +207,10 @@ def _linearised(metric: Metric, p: Predictions, groups: np.ndarray) -> Linear:
 
 
 def _decide_differently(metric: Metric, first: Predictions, second: Predictions) -> np.ndarray:
-    if not metric.needs_threshold:
-        return first.predicted != second.predicted
-    return np.argmax(row_cells(first), 0) != np.argmax(row_cells(second), 0)
+    def decisions(p: Predictions) -> np.ndarray:
+        return np.array([np.argmax(part.cells, 0) if metric.needs_threshold else part.predicted for part in p.parts])
+
+    return (decisions(first) != decisions(second)).any(0)
 
 
 def _folding_bias(metric: Metric, p: Predictions, groups: np.ndarray) -> np.ndarray:
@@ -215,4 +223,4 @@ def _folding_bias(metric: Metric, p: Predictions, groups: np.ndarray) -> np.ndar
     # The bias is greatest where the true total is zero, so each is taken a standard error nearer to that.
     distance = np.maximum(0, np.abs(by_group.sum(2)) / np.where(noise > 0, noise, 1) - 1)
     folded = np.sqrt(2 / np.pi) * np.exp(-(distance**2) / 2) - 2 * distance * ndtr(-distance)
-    return (noise * folded).sum(1) / p.size
+    return ratio((noise * folded).sum(1), p.size)
