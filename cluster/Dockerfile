@@ -4,10 +4,11 @@
 FROM python:3.11-slim-bookworm
 
 # The cluster launcher needs rsync and ssh; some KubeRay versions probe with wget; torch's Triton
-# kernels need a C compiler. Debian withdraws superseded versions, so pins would break the build.
+# kernels need a C compiler, and LightGBM needs libgomp.
+# Debian withdraws superseded versions, so pins would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends gcc libc6-dev openssh-client rsync wget \
+    && apt-get install -y --no-install-recommends gcc libc6-dev libgomp1 openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 # The slow layer comes first, so that a change of code does not repeat it. boto3 is for the AWS autoscaler.

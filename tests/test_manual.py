@@ -17,8 +17,9 @@ from sweeps.definition.spec import Data, Resources, Search, Split, SweepSpec
 from sweeps.definition.sweep_file import load_sweep
 from sweeps.environment import environment
 from tests.support import NO_MLFLOW, ROOT, command
-from uqtrain.methods import METHODS
+from uqtrain.learners import LEARNERS
 from uqtrain.metrics import METRICS
+from uqtrain.scores import SCORE_NAMES
 
 FIRST = [ROOT / "README.md", ROOT / "docs" / "commands.md"]  # Other pages use the sweeps that these run.
 PAGES = [*FIRST, *sorted(set(ROOT.glob("docs/*.md")) - set(FIRST)), ROOT / "cluster" / "README.md"]
@@ -46,6 +47,7 @@ def users_files(tmp_path, monkeypatch):
     visits = {"id": np.arange(600), "patient": np.arange(600) // 2, "site": rng.choice(["A", "B"], 600)}
     visits |= {"marker": rng.normal(3 * ill).round(3), "diagnosis": np.where(ill, "ill", "well")}
     pd.DataFrame(visits).to_csv(tmp_path / "visits.csv", index=False)
+    pd.DataFrame(visits | {"marker": visits["marker"] + 1}).to_csv(tmp_path / "other-hospital.csv", index=False)
     for number in range(40):
         (folder := tmp_path / "xrays" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(256, size=(16, 16), dtype=np.uint8)).save(folder / f"{number}.png")
@@ -86,7 +88,7 @@ def test_the_sweep_files_are_valid(text):
 def test_every_key_method_metric_and_command_is_documented():
     manual = "".join(page.read_text() for page in PAGES)
     names = [name for section in (SweepSpec, Data, Split, Search, Resources) for name in section.model_fields]
-    names += [*SETTINGS, *METHODS, *METRICS]
+    names += [*SETTINGS, *LEARNERS, *METRICS, *SCORE_NAMES]
     assert [name for name in names if not re.search(rf"[`.]{name}[`.]", manual)] == []
     shown = {arguments[0] for page in PAGES for arguments in commands(page)}
     assert shown == set(typer.main.get_command(cli.app).commands)
