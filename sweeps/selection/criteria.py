@@ -10,6 +10,7 @@ from sweeps.store.state import SweepState
 from uqtrain import plugins
 from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS
+from uqtrain.scores import SCORES
 
 __all__ = ["Criteria"]
 
@@ -96,15 +97,16 @@ class Criteria:
                 "Prediction sets need rows that neither trained nor chose anything, and this sweep has none. "
                 "Run it under another name with split.calibration, such as 0.15."
             )
+        has_cut = has_findings or point is not None
         thresholds = _thresholds(
-            rules, is_asked=changes.thresholds is not None, has_cut=has_findings or point is not None
+            rules, is_asked=changes.thresholds is not None, has_cut=has_cut
         )
         return cls(
             objectives=tuple(["missed"] if changes.refer and not changes.by else rules.by or ()),
             requirements=tuple(requirements),
             accuracy_margin=search.accuracy_margin,
             tie_margin=search.tie_margin,
-            scores=_scores(sweep, rules.score or [], are_thresholds_fine=thresholds is None),
+            scores=_scores(sweep, rules.score or [], are_thresholds_fine=thresholds is None, has_cut=has_cut),
             thresholds=thresholds,
             operating_point=point,
             refer=rules.refer,
@@ -124,9 +126,11 @@ def _thresholds(rules: RuleChanges, *, is_asked: bool, has_cut: bool) -> tuple[f
     return tuple(rules.thresholds or ())
 
 
-def _scores(sweep: SweepState, names: list[str], *, are_thresholds_fine: bool) -> tuple[str, ...]:
+def _scores(sweep: SweepState, names: list[str], *, are_thresholds_fine: bool, has_cut: bool) -> tuple[str, ...]:
     if any(map(plugins.is_import_path, names)):
         plugins.look_in(sweep.manifest.modules_folder)
+    if has_cut:  # How far members disagree cannot be measured from a cut, so it serves only if nothing else is listed.
+        names = [name for name in names if not (name in SCORES and SCORES[name].needs_members)] or names
     is_binary = len(sweep.classes) == 2 or sweep.manifest.has_findings
     repeats = [name for name in names if name in _RANK_TWO_CLASSES_ALIKE][1:]
     return tuple(name for name in names if not (name in repeats and are_thresholds_fine and is_binary))

@@ -85,7 +85,7 @@ def test_a_cut_just_reaches_its_rate_and_the_export_decides_alike(clinic, clinic
     assert bound <= recall_score(rows["label"], rows["prediction"], pos_label=found) < bound + 0.015
     assert best["validation"][point.partition(">=")[0]]["mean"] >= bound
     flagged = rows.loc[rows["uncertain"], "p_ill"]
-    assert best["score"] == "mutual_information" or flagged.min() < best["cut"] < flagged.max()
+    assert flagged.min() < best["cut"] < flagged.max()
     assert best["validation"]["auroc"]["mean"] == pytest.approx(
         np.mean([roc_auc_score(each["label"] == "ill", each["p_ill"]) for _, each in rows.groupby("seed")])
     )
