@@ -60,11 +60,14 @@ def run(
         InputError: The sweep or its data cannot be used.
         UnfinishedError: Work was left undone; the same call carries on.
     """
+    from sweeps.definition.reading import fit_to_keys
     from sweeps.definition.sweep_file import load_sweep
     from sweeps.runner import require_finished, run_sweep
 
     dataset = _dataset(features, labels, groups)
     definition = load_sweep(sweep, from_arrays=dataset is not None)
+    if dataset is not None:
+        dataset = fit_to_keys(dataset, definition.spec)
     with Display(quiet=quiet) as display:
         results = run_sweep(definition, Path(runs), display, address=address, dataset=dataset)
     require_finished(results)

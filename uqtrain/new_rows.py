@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from uqtrain.data.cells import naming
-from uqtrain.data.identifiers import identifying_columns
+from uqtrain.data.identifiers import case_ids, identifying_columns
 from uqtrain.data.npz import features_of_width, read_arrays, read_cases
-from uqtrain.data.spelling import as_text, find_column
+from uqtrain.data.spelling import as_text, find_column, match_name
 from uqtrain.data.table import encode_cells, new_cells
 from uqtrain.errors import InputError, a_few
 
@@ -35,7 +35,7 @@ class NewCases:
     """Cases to predict, one for each row or image of the input.
 
     Attributes:
-        ids: An image's path, the `ids` of an .npz, or else the row's number from 0.
+        ids: An image's path, the `ids` of an .npz, a table's `data.id`, or else the row's number from 0.
         features: float32 `[rows, features]`, before preprocessing. NaN marks a missing value.
         unreadable: For each row "", or why its image cannot be read. All its features are then NaN.
         columns: The input's own label and id columns, as text.
@@ -72,15 +72,13 @@ def read_new_rows(
         with naming(rows) if isinstance(rows, Path) else nullcontext():
             cells = new_cells(rows, encoding)
             features, notes = encode_cells(cells, encoding, from_pandas=isinstance(rows, pd.DataFrame))
-        return _numbered(features, identifying_columns(cells, encoding), notes)
+        ids, on_ids = case_ids(cells, encoding)
+        return NewCases(ids, features, np.full(len(ids), ""), identifying_columns(cells, encoding), (*notes, *on_ids))
     if isinstance(rows, Path):
         raise InputError(f"This model was trained on {width} unnamed features, so it takes an .npz with X.")
     features = features_of_width(np.asarray(rows), width)
-    return _numbered(features, pd.DataFrame(index=range(len(features))))
-
-
-def _numbered(features: np.ndarray, columns: pd.DataFrame, notes: tuple[str, ...] = ()) -> NewCases:
-    return NewCases(np.arange(len(features)), features, np.full(len(features), ""), columns, notes)
+    count = len(features)
+    return NewCases(np.arange(count), features, np.full(count, ""), pd.DataFrame(index=range(count)))
 
 
 def _read_npz(path: Path, width: int) -> NewCases:
@@ -103,10 +101,11 @@ def _read_images(rows: NewRows, encoding: dict[str, Any], width: int, **extracti
     from uqtrain.images.source import ImageSource
 
     if isinstance(rows, Path):
-        table, ids, paths = list_new_images(ImageSource(rows))
+        table, ids, paths = list_new_images(ImageSource(rows), encoding)
     else:
         table = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame({"path": list(rows)})
-        paths = [Path(str(path)) for path in table[find_column(table, "path", key="The table of images")]]
+        column = match_name(table.columns, encoding.get("path", "path"))
+        paths = [Path(str(path)) for path in table[column or find_column(table, "path", key="The table of images")]]
         ids = [str(path) for path in paths]
     extraction = extract_as_trained(paths, encoding, **extracting)
     features = np.full((len(paths), width), np.nan, np.float32)

@@ -12,9 +12,12 @@ import numpy as np
 import pandas as pd
 
 from uqtrain.data.cells import naming
+from uqtrain.data.identifiers import case_ids
 from uqtrain.data.npz import read_cases
 from uqtrain.data.numerals import blank_missing
-from uqtrain.data.recoding import match_label, recode_labels
+from uqtrain.data.outside_findings import Labelled, findings_of_npz, findings_of_table
+from uqtrain.data.recoding import match_label, recode_labels, written_labels
+from uqtrain.data.repeated_rows import require_agreement
 from uqtrain.data.spelling import as_text, match_name, place, unify_spellings
 from uqtrain.data.table import encode_cells, in_own_notation, new_cells
 from uqtrain.data.table_source import PLAIN_TARGETS
@@ -34,9 +37,11 @@ class OutsideData:
     """The rows that can be used. The notes name those that cannot.
 
     Attributes:
-        ids: A text for each row: an image's path, the `ids` of an .npz, or the row's number in its file from 0.
+        ids: A text for each row: an image's path, the `ids` of an .npz, a table's `data.id`, or the row's
+            number in its file from 0.
         features: float32 `[rows, features]`, before preprocessing.
-        labels: int64 `[rows]`, positions in the sweep's classes, or None if there are no labels.
+        labels: int64 `[rows]`, positions in the sweep's classes, or `[rows, findings]` as in a `Dataset`. None if
+            there are no labels.
         groups: int64 `[rows]`, shared by a patient's rows, or None if patients are not known.
     """
 
@@ -55,6 +60,7 @@ def read_outside(
     options: Mapping[str, Any],
     *,
     labelled: bool = True,
+    multilabel: bool = False,
     cache: Path | None = None,
     mapper: Mapper = map,
     progress: Progress | None = None,
@@ -63,11 +69,12 @@ def read_outside(
 
     Args:
         classes, encoding, width: The sweep's classes, its `Dataset.encoding` and its number of raw features.
-        options: The sweep's `data` keys, named as the fields of `TableSource` or `ImageSource`.
+        options: The sweep's `data` keys, as far as they are set.
         labelled: False ignores any labels.
+        multilabel: Whether `classes` are findings.
         cache, mapper, progress: As in `load_images`.
     """
-    reader = _Reader(tuple(classes), encoding, options, labelled)
+    reader = _Reader(tuple(classes), encoding, options, labelled, multilabel)
     if isinstance(source, pd.DataFrame):
         if encoding["kind"] != "table":
             raise InputError("The sweep was not over a table, so it cannot be validated on a DataFrame.")
@@ -90,23 +97,30 @@ class _Reader:
     encoding: dict[str, Any]
     options: Mapping[str, Any]
     labelled: bool
+    multilabel: bool
 
     def table(self, source: Path | pd.DataFrame) -> OutsideData:
         with naming(source) if isinstance(source, Path) else nullcontext():
             cells = self._in_any_form(lambda form: new_cells(source, self.encoding, **form))
             rows, labels, notes = self._labels(cells, self._target(cells))
+            ids, on_ids = case_ids(cells, self.encoding)
             cells = cells.iloc[rows]
             encoding = in_own_notation(cells, self.encoding)
             features, on_values = encode_cells(cells, encoding, from_pandas=isinstance(source, pd.DataFrame))
         patients, on_patients = self._patients(cells, self.options.get("group"))
-        return OutsideData(rows.astype(str), features, labels, _numbered(patients), (*notes, *on_values, *on_patients))
+        notes += [*on_ids, *on_values, *on_patients]
+        return OutsideData(ids[rows].astype(str), features, labels, _numbered(patients), tuple(notes))
 
     def npz(self, path: Path, width: int) -> OutsideData:
-        arrays = read_cases(path, width, optional=("ids", "groups", *(["y"] if self.labelled else [])))
+        has_classes = self.labelled and not self.multilabel
+        arrays = read_cases(path, width, optional=("ids", "groups", *(["y"] if has_classes else [])))
         features = arrays.pop("X")
         cells = pd.DataFrame(arrays, index=pd.RangeIndex(1, len(features) + 1, name="row"))
         with naming(path):
-            rows, labels, notes = self._labels(cells, "y")
+            if self.labelled and self.multilabel:
+                rows, labels, notes = findings_of_npz(path, len(features), self.classes)
+            else:
+                rows, labels, notes = self._labels(cells, "y")
         patients, _ = self._patients(cells.iloc[rows], "groups")
         ids = arrays["ids"][rows] if "ids" in arrays else rows
         return OutsideData(ids.astype(str), features[rows], labels, _numbered(patients), tuple(notes))
@@ -117,7 +131,8 @@ class _Reader:
 
         table, ids, paths, notes = self._list_images(path)
         with naming(path):
-            rows, labels, on_labels = self._labels(table, "label" if path.is_dir() else self._target(table))
+            target = "label" if path.is_dir() else self._target(table)
+            rows, labels, on_labels = self._labels(table, target, pd.Series(paths, table.index, dtype=object))
         extraction = extract_as_trained([paths[row] for row in rows], self.encoding, **extracting)
         if extraction.unreadable:
             count = f"{len(extraction.unreadable)} of the {len(rows)} images cannot be read"
@@ -140,8 +155,11 @@ class _Reader:
         from uqtrain.images.listing import list_new_images
         from uqtrain.images.source import ImageSource
 
-        table, ids, paths = self._in_any_form(lambda form: list_new_images(ImageSource(path, **form)))
-        if not path.is_dir() or not self.labelled:
+        keys, group = {**self.encoding, **self.options}, self.options.get("group")
+        table, ids, paths = self._in_any_form(
+            lambda form: list_new_images(ImageSource(path, group=group, **form), keys)
+        )
+        if not path.is_dir() or not self.labelled or self.multilabel:
             return table, ids, paths, []
         by_folder, notes = label_by_folder(ids)
         names = by_folder["label"].unique()
@@ -162,21 +180,34 @@ class _Reader:
                     errors[keys] = error
         raise errors[()]
 
-    def _target(self, cells: pd.DataFrame) -> str:
+    def _target(self, cells: pd.DataFrame) -> str | Sequence[str]:
         if name := self.options.get("target") or self.encoding.get("target"):
             return name
         features = [entry["name"] for entry in self.encoding.get("columns", ())]
         present = (name for name in PLAIN_TARGETS if match_name(cells.columns, name) and not match_name(features, name))
         return next(present, "label")
 
-    def _labels(self, cells: pd.DataFrame, target: str) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
-        """The positions of the rows to use, their classes, and notes."""
+    def _labels(self, cells: pd.DataFrame, target: str | Sequence[str], files: pd.Series | None = None) -> Labelled:
+        """`files` are the rows' images, which count once however many rows list them."""
+        if self.labelled and self.multilabel:
+            found = findings_of_table(cells, target, self.classes, self.options, files)
+        else:
+            found = self._classes(cells, str(target)) if self.labelled else (np.arange(len(cells)), None, [])
+        rows, labels, notes = found
+        if files is None or not (self.multilabel or self.options.get("path")):
+            return found
+        files = files.iloc[rows]
+        if labels is not None and not self.multilabel:
+            names = pd.Series(np.array(self.classes)[labels], files.index, name=target)
+            require_agreement(names, files, "Correct or remove one of the rows.")
+        first = ~files.duplicated().to_numpy()
+        return rows[first], None if labels is None else labels[first], notes
+
+    def _classes(self, cells: pd.DataFrame, target: str) -> Labelled:
         every_row = np.arange(len(cells))
-        if not self.labelled:
-            return every_row, None, []
         if (column := match_name(cells.columns, target)) is None:
             return every_row, None, [f"The data has no labels: nothing in it is named {target!r}."]
-        written, recode = as_text(cells[column]), self.options.get("recode")
+        written, recode = written_labels(cells[column], self.options.get("label_end")), self.options.get("recode")
         # A marker such as NA is a gap, unless the sweep gave it a meaning.
         meant = [value for value in written.unique() if match_label([*self.classes, *(recode or ())], value)]
         written = written.where(written.isin(meant), blank_missing(written, numbers=False))

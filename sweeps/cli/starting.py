@@ -54,7 +54,7 @@ def check(
 
         if not has_images:
             raise InputError("--contact-sheet is for a sweep over images.")
-        write_contact_sheet(image_source(spec.data), contact_sheet)
+        write_contact_sheet(image_source(spec.data, spec.task), contact_sheet)
         print(f"Wrote {contact_sheet}.")
     inputs = Inputs(spec, read_dataset(spec, lambda source: description.outline_of_images(source, spec)))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sweeps.definition.inputs import Inputs
+from sweeps.definition.reading import is_positive_guessed
 from sweeps.definition.spec import SweepSpec
 from sweeps.definition.sweep_file import Sweep
 from sweeps.display import duration
-from uqtrain.data.dataset import Dataset
+from uqtrain.data.dataset import UNKNOWN, Dataset
 from uqtrain.errors import a_few, counted
 from uqtrain.learners import get_learner, settings_of
 
@@ -35,6 +36,7 @@ def outline_of_images(source: "ImageSource", spec: SweepSpec) -> Dataset:
         np.zeros((len(listing), width), np.float32),
         listing.labels,
         groups=join_groups(listing.ids.tolist(), listing.groups),
+        findings=listing.findings,
         columns=listing.columns,
         views=np.zeros((len(listing), source.augment, width), np.float32) if source.augment else None,
         notes=(*listing.notes, note),
@@ -43,13 +45,21 @@ def outline_of_images(source: "ImageSource", spec: SweepSpec) -> Dataset:
 
 def describe_data(inputs: Inputs, *, with_features: bool = True) -> str:
     dataset = inputs.dataset
-    sizes = ", ".join(f"{name} {n:,}" for name, n in zip(dataset.classes, np.bincount(dataset.labels), strict=True))
     groups = len(np.unique(dataset.groups))
     text = f"{len(dataset):,} rows" + (f" in {groups:,} groups" if groups < len(dataset) else "")
     if with_features:
         text += f", {dataset.features.shape[1]:,} features"
+    counts = (dataset.labels == 1).sum(axis=0) if dataset.is_multilabel else np.bincount(dataset.labels)
+    sizes = ", ".join(f"{name} {count:,}" for name, count in zip(dataset.classes, counts, strict=True))
+    if dataset.is_multilabel:
+        unknown = int((dataset.labels == UNKNOWN).sum())
+        text += f", {counted(len(dataset.classes), 'finding')} ({sizes})."
+        return text + (f" Unknown labels: {unknown:,}." if unknown else "")
     text += f", {len(dataset.classes)} classes ({sizes})."
-    return text + (f" Positive class: {dataset.classes[inputs.positive]}." if len(dataset.classes) == 2 else "")
+    if len(dataset.classes) == 2:
+        mark = " (a guess)" if is_positive_guessed(inputs.spec, dataset) else ""
+        text += f" Positive class: {dataset.classes[inputs.positive]}{mark}."
+    return text
 
 
 def describe_columns(dataset: Dataset) -> list[str]:

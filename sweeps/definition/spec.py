@@ -48,7 +48,9 @@ SOURCE_KEYS = {
     "builtin": {"noise"},
 }
 for _source in ("table", "images"):
-    SOURCE_KEYS[_source] |= {"recode", "classes"}
+    SOURCE_KEYS[_source] |= {"recode", "classes", "label_sep", "label_end"}
+SOURCE_KEYS["table"] |= {"id"}
+SOURCE_KEYS["images"] |= {"path", "folder"}
 
 
 def _listed(value: Any) -> Any:
@@ -58,6 +60,13 @@ def _listed(value: Any) -> Any:
 def _as_text(value: Any) -> Any:
     """YAML reads a class or column such as 1, true or 2024-01-31 as something other than text."""
     return value if value is None or isinstance(value, str | list | dict) else str(value)
+
+
+def _columns(value: Any) -> Any:
+    names = [_as_text(name) for name in _listed(value)]
+    if value is not None and not (names and all(isinstance(name, str) for name in names)):
+        raise ValueError(f"it must be a column's name or a list of them, not {value!r}.")
+    return names if isinstance(value, list | tuple) else _as_text(value)
 
 
 def _seconds(value: Any) -> Any:
@@ -162,7 +171,9 @@ class Data(Section):
     features: Path | None = Field(None, description="An .npz with X, y and optionally groups and ids.")
     builtin: Literal[BUILTIN] | None = None  # type: ignore[valid-type]
     noise: float | None = Field(None, ge=0, description="For moons and two_class.")
-    target: Text | None = Field(None, description="The column of classes.")
+    target: Annotated[str | list[str] | None, BeforeValidator(_columns)] = Field(
+        None, description="The column of classes. Or of findings, or a list with a column for each finding."
+    )
     drop: Texts = Field([], description="Columns that are not features.")
     group: Text | None = Field(None, description="The column, such as a patient id, that no split divides.")
     header: bool | None = Field(None, description="If false, the columns are named 1, 2, ...")
@@ -182,7 +193,15 @@ class Data(Section):
     recode: dict[Text, Text | None] = Field(
         {}, description="New classes for values of the target. null leaves a row out."
     )
-    classes: Texts = Field([], description="The only classes to keep.")
+    classes: Texts = Field([], description="The only classes or findings to keep.")
+    path: Text | None = Field(None, description="The labels file's column of files.")
+    folder: Text | None = Field(None, description="Where the images lie, relative to the labels file.")
+    label_sep: str | None = Field(None, min_length=1, description="What stands between findings, such as |.")
+    label_end: str | None = Field(None, min_length=1, description="A label ends before this text.")
+    id: Text | None = Field(None, description="The table's column that names each case in results.")
+    duplicates: Literal["note", "group"] = Field(
+        "note", description="group keeps identical rows on one side of every split."
+    )
 
     @property
     def source(self) -> str | None:

@@ -18,16 +18,16 @@ def thumbnails(data: Data, ids: Collection[str]) -> dict[str, bytes]:
         return {}
     from PIL import Image, ImageOps
 
-    from uqtrain.images import list_images
     from uqtrain.images.decoding import decode
+    from uqtrain.images.listing import list_unlabelled
     from uqtrain.images.pictures import UnreadableError, as_8_bit
 
     try:
-        listing = list_images(image_source(data))
+        names, paths = list_unlabelled(image_source(data))
     except InputError:
         return {}
     pictures = {}
-    for name, path in zip(listing.ids.tolist(), listing.paths, strict=True):
+    for name, path in zip(names, paths, strict=True):
         try:
             picture = decode(path.read_bytes()) if name in ids else None
         except (UnreadableError, OSError):

@@ -12,7 +12,7 @@ from sweeps.credentials import without_credentials
 from sweeps.definition.description import outline_of_images
 from sweeps.definition.inputs import Inputs
 from sweeps.definition.reading import image_source, read_dataset
-from sweeps.definition.spec import SOURCE_KEYS, Data
+from sweeps.definition.spec import SOURCE_KEYS, SweepSpec
 from sweeps.definition.sweep_file import PATH_KEYS, Sweep
 from sweeps.display import Display
 from sweeps.environment import feature_cache
@@ -75,7 +75,7 @@ def _data_files(sweep: Sweep, folder: Path, data: dict[str, Any], display: Displ
         if not path.exists():
             display.note(f"{path} is not on this machine, so it must be on the head.")
         elif key == "images":
-            files |= _images(spec.data, folder, data)
+            files |= _images(spec, folder, data)
         else:
             data[key] = f"{key}/{path.name}"
             files[data[key]] = path
@@ -89,7 +89,7 @@ def _extract_features(sweep: Sweep, folder: Path, data: dict[str, Any], display:
         raise InputError("--upload features is for a sweep over images.")
     Inputs(spec, read_dataset(spec, lambda source: outline_of_images(source, spec)))  # Refuses before the wait.
     dataset = load_images(
-        image_source(spec.data),
+        image_source(spec.data, spec.task),
         cache=feature_cache(),
         mapper=partial(_map_on, "cpu" if spec.resources.gpus == 0 else None),
         progress=partial(display.counted, "Extracting features"),
@@ -118,16 +118,26 @@ def _own_modules(sweep: Sweep) -> dict[str, Path]:
     return {name: file for name, file in found.items() if name.partition("/")[0] not in {"sweeps", "uqtrain"}}
 
 
-def _images(source: Data, folder: Path, data: dict[str, Any]) -> dict[str, Path]:
-    """The images, under the names of a labels file that is written for them and set in `data`."""
-    listing = list_images(image_source(source))
-    names = [
-        name if not Path(name).is_absolute() and ".." not in name and "\\" not in name else f"{row}/{path.name}"
-        for row, (name, path) in enumerate(zip(listing.ids.tolist(), listing.paths, strict=True))
-    ]
+def _images(spec: SweepSpec, folder: Path, data: dict[str, Any]) -> dict[str, Path]:
+    """The images, under the names of a labels file that is written for them and set in `data`.
+
+    Its labels are as the user wrote them, so that the keys which read them keep their meaning for new files too.
+    """
+    source = image_source(spec.data, spec.task)
+    listing = list_images(source)
+    names: dict[Path, str] = {}
+    for row, (name, path) in enumerate(zip(listing.ids.tolist(), listing.paths, strict=True)):
+        is_portable = not Path(name).is_absolute() and ".." not in name and "\\" not in name
+        names.setdefault(path, name if is_portable else f"{row}/{path.name}")
+    # A relative folder stays, since an exported model looks for new images in it.
+    within = Path(source.folder or "")
+    if within.expanduser().is_absolute() or ".." in within.parts:
+        within = Path()
+        data.pop("folder")
     (folder / "images").mkdir()
-    listing.columns.assign(path=names).to_csv(folder / "images" / "labels.csv", index=False)
+    rows = listing.rows.assign(**{listing.path_column: [names[path] for path in listing.row_paths]})
+    rows.to_csv(folder / "images" / "labels.csv", index=False)
     for key in ("sep", "encoding", "sheet"):
         data.pop(key, None)
     data["images"] = "images/labels.csv"
-    return {f"images/{name}": path for name, path in zip(names, listing.paths, strict=True)}
+    return {f"images/{(within / name).as_posix()}": path for path, name in names.items()}

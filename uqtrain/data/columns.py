@@ -11,7 +11,6 @@ from uqtrain.data.spelling import as_text, place, unify_spellings, value_key
 from uqtrain.errors import InputError
 
 __all__ = [
-    "copies_target",
     "describe_categories",
     "encode_categories",
     "encode_numbers",
@@ -89,20 +88,6 @@ def looks_like_id(column: pd.Series) -> bool:
         return column.nunique() > min(20, len(column) / 4)
     steps = parse_numbers(column.iloc[:1000]).diff().iloc[1:]
     return bool(len(steps) >= 9 and (steps > 0).all() and steps.median() == 1)
-
-
-def copies_target(values: pd.Series, labels: np.ndarray) -> bool:
-    """Whether a column with about as many values as there are classes gives nearly every label away."""
-    most = 2 * (labels.max() + 1)
-    if values.iloc[: 10 * most].nunique() > most:  # Settles a measurement without reading all of it.
-        return False
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    if len(distinct) > min(most, len(values) / 4):
-        return False
-    counts = np.zeros((len(distinct), labels.max() + 1), int)
-    np.add.at(counts, (codes, labels), 1)
-    # Measured against always guessing the largest class, which is nearly right when classes are uneven.
-    return bool(len(labels) - counts.max(axis=1).sum() <= 0.02 * (len(labels) - counts.sum(axis=0).max()))
 
 
 def describe_categories(column: pd.Series) -> dict[str, Any]:

@@ -10,9 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from uqtrain.errors import InputError
+from uqtrain.errors import InputError, a_few
 
-__all__ = ["UNKNOWN", "Dataset", "as_features", "features_digest", "groups_digest", "labels_digest", "ordered_classes"]
+__all__ = [
+    "MAX_CLASSES",
+    "UNKNOWN",
+    "Dataset",
+    "as_features",
+    "encode_findings",
+    "features_digest",
+    "groups_digest",
+    "labels_digest",
+    "ordered_classes",
+]
 
 MAX_CLASSES = 200
 UNKNOWN = -1  # The label of a finding that was not judged.
@@ -26,7 +36,7 @@ class Dataset:
         features: float32 `[rows, features]`; NaN marks a missing value.
         labels: int64 `[rows]`, positions in `classes`. Or, with several findings a row, `[rows, classes]` of 1, 0
             and `UNKNOWN`.
-        ids: A text for each row: an image's path as listed, or the row's number from 0.
+        ids: A text for each row: an image's path as listed, a table's `data.id`, or the row's number from 0.
         groups: int64 `[rows]`. Rows that share a number stay on one side of every split.
         columns: The source's columns as text, for `test_where` and for breakdowns.
         views: float32 `[rows, views, features]`, augmented copies that may only be trained on.
@@ -53,12 +63,20 @@ class Dataset:
         *,
         groups: ArrayLike | None = None,
         ids: ArrayLike | None = None,
+        findings: Sequence[str] | None = None,
         **details: Any,
     ) -> Self:
-        """Check and convert raw arrays. `details` are the remaining attributes."""
+        """Check and convert raw arrays. `details` are the remaining attributes.
+
+        Labels with several columns are findings: 1, 0, and NaN or -1 for unknown. They are named by `findings`, by a
+        DataFrame's columns, or else by their positions.
+        """
         matrix = as_features(features)
         rows = len(matrix)
-        codes, classes = _encode_labels(_per_row("labels", labels, rows))
+        if findings is not None or (np.ndim(labels) == 2 and np.shape(labels)[1] > 1):
+            codes, classes = encode_findings(labels, findings, rows)
+        else:
+            codes, classes = _encode_labels(_per_row("labels", labels, rows))
         row_numbers = np.arange(rows)
         return cls(
             features=matrix,
@@ -71,6 +89,10 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.labels.ndim == 2
 
     def fingerprint(self) -> dict[str, str]:
         """A digest of each part that results depend on, so that a change can be named."""
@@ -144,6 +166,26 @@ def _encode_labels(labels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     if len(classes) < 2:
         raise InputError(f"Every row has the class {classes[0]!r}. A classifier needs two classes or more.")
     return codes.astype(np.int64), classes
+
+
+def encode_findings(labels: ArrayLike, names: Sequence[str] | None, rows: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    """int64 `[rows, findings]` of 1, 0 and `UNKNOWN`, and the findings' names."""
+    if np.ndim(labels) != 2 or np.shape(labels)[0] != rows:
+        raise InputError(f"The labels have the shape {np.shape(labels)}, but there are {rows} rows of features.")
+    table = pd.DataFrame(labels)
+    findings = tuple(map(str, table.columns if names is None else names))
+    if len(set(findings)) != table.shape[1] or len(findings) != table.shape[1]:
+        raise InputError(f"The {table.shape[1]} columns of labels each need a name of their own: {a_few(findings)}.")
+    values = table.apply(pd.to_numeric, errors="coerce").astype("float64").to_numpy()
+    if (odd := ~np.isin(values, [1, 0, UNKNOWN]) & table.notna().to_numpy()).any():
+        row, column = np.argwhere(odd)[0]
+        raise InputError(
+            f"Finding {findings[column]!r} of row {row} (from 0) is {table.iat[row, column]}. "
+            "Labels with several columns must be 1, 0, or NaN for unknown."
+        )
+    if (values == UNKNOWN).any() and not (values == 0).any():
+        raise InputError("The labels have -1, which means unknown, and no 0. Write 0 where a finding is absent.")
+    return np.nan_to_num(values, nan=UNKNOWN).astype(np.int64, order="C"), findings
 
 
 def _digest(arrays: Sequence[np.ndarray]) -> str:

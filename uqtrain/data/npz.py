@@ -12,18 +12,27 @@ from uqtrain.data.dataset import Dataset, as_features, features_digest
 from uqtrain.errors import InputError
 from uqtrain.files import replacing
 
-__all__ = ["features_of_width", "read_arrays", "read_cases", "read_npz", "write_npz"]
+__all__ = ["features_of_width", "finding_names", "read_arrays", "read_cases", "read_npz", "write_npz"]
 
 # What `write_npz` adds, so that a sweep over the features is the sweep over their source.
 _SOURCE, _VIEWS = "uqsweep_source", "uqsweep_views"
 
 
 def read_npz(path: Path) -> Dataset:
-    """Arrays `X` and `y`, and optionally `groups` and `ids`."""
-    arrays = read_arrays(path, required=("X", "y"), optional=("groups", "ids", _SOURCE, _VIEWS))
+    """Arrays `X` and `y`, and optionally `groups`, `ids`, and `findings` to name the columns of a 2-D `y`."""
+    arrays = read_arrays(path, required=("X", "y"), optional=("groups", "ids", "findings", _SOURCE, _VIEWS))
     return Dataset.from_arrays(
-        arrays["X"], arrays["y"], groups=arrays.get("groups"), ids=arrays.get("ids"), **_source_details(arrays)
+        arrays["X"],
+        arrays["y"],
+        groups=arrays.get("groups"),
+        ids=arrays.get("ids"),
+        findings=finding_names(arrays),
+        **_source_details(arrays),
     )
+
+
+def finding_names(arrays: dict[str, np.ndarray]) -> list[str] | None:
+    return arrays["findings"].astype(str).ravel().tolist() if "findings" in arrays else None
 
 
 def read_cases(path: Path, width: int, *, optional: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -55,7 +64,10 @@ def write_npz(dataset: Dataset, path: Path) -> None:
     arrays: dict[str, Any] = {_SOURCE: np.frombuffer(json.dumps(source).encode(), np.uint8)}
     if dataset.views is not None:
         arrays[_VIEWS] = dataset.views
-    labels = np.array(dataset.classes)[dataset.labels]
+    if dataset.is_multilabel:
+        labels, arrays["findings"] = dataset.labels, np.array(dataset.classes)
+    else:
+        labels = np.array(dataset.classes)[dataset.labels]
     with replacing(path) as target, target.open("wb") as file:
         np.savez(file, X=dataset.features, y=labels, ids=dataset.ids, groups=dataset.groups, **arrays)
 

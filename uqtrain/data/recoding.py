@@ -5,12 +5,18 @@ from contextlib import suppress
 
 import pandas as pd
 
-from uqtrain.data.spelling import unify_spellings, value_key
+from uqtrain.data.spelling import as_text, unify_spellings, value_key
 from uqtrain.errors import InputError, a_few, counted, suggest
 
-__all__ = ["Recode", "check_recoding", "match_label", "recode_labels"]
+__all__ = ["Recode", "check_recoding", "match_label", "recode_labels", "written_labels"]
 
 Recode = Mapping[str, str | None]
+
+
+def written_labels(column: pd.Series, label_end: str | None) -> pd.Series:
+    """The target as text, without what follows `label_end` in each cell."""
+    text = as_text(column)
+    return text.map(lambda cell: cell.partition(label_end)[0].strip()).astype(str) if label_end else text
 
 
 def match_label(names: Iterable[str], value: str) -> str | None:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from uqtrain.data import columns
 from uqtrain.data.cells import UNNAMED, frame_cells, naming, read_typed_cells
 from uqtrain.data.dataset import Dataset
+from uqtrain.data.findings import judged, read_findings, target_columns
 from uqtrain.data.numerals import (
     OTHER_MARK,
     blank_missing,
@@ -21,8 +22,9 @@ from uqtrain.data.numerals import (
     parse_numbers,
     shown_decimals,
 )
-from uqtrain.data.recoding import check_recoding, recode_labels
+from uqtrain.data.recoding import check_recoding, recode_labels, written_labels
 from uqtrain.data.spelling import as_text, find_column, match_name, place, unify_spellings
+from uqtrain.data.suspicions import column_notes, lists_of_findings, same_numbers
 from uqtrain.data.table_source import TableSource, guess_source, plain_target
 from uqtrain.errors import InputError
 
@@ -50,25 +52,30 @@ def read_table(source: TableSource) -> Dataset:
         def find(names: tuple[str, ...], key: str) -> list[str]:
             return [find_column(cells, name, key=key) for name in names]
 
-        target = plain_target(cells) if source.target is None else find((source.target,), "data.target")[0]
+        targets = [plain_target(cells)] if source.target is None else target_columns(cells, source.target)
         group = None if source.group is None else find_column(cells, source.group, key="data.group")
-        if group == target:
-            raise InputError(f"data.group and data.target both name the column {target!r}.")
+        case = None if source.id is None else find_column(cells, source.id, key="data.id")
+        for key, name in {"data.group": group, "data.id": case}.items():
+            if name in targets:
+                raise InputError(f"{key} and data.target both name the column {name!r}.")
         categorical = find(source.categorical, "data.categorical")
         aside = find(source.drop, "data.drop") + find(source.not_features, "split.test_where")
-        aside += [] if group is None else [group]
+        aside += [name for name in (group, case) if name is not None]
 
-        written = as_text(cells[target])
-        check_recoding(written, source.recode, source.classes)
-        recoded, left_out = recode_labels(written, source.recode, source.classes)
-        ids = cells.index.get_indexer(recoded.index)  # A row keeps its number when others are left out.
-        if left_out:
-            cells = cells.loc[recoded.index]
-
-        labels = _filled(recoded, "class", literal=target in categorical)
+        if source.has_findings:
+            labels, notes = read_findings(cells, targets, source)
+            labels, left_out = judged(labels)
+            notes += left_out
+        else:
+            labels, notes = _classes(cells[targets[0]], source, literal=targets[0] in categorical)
+        numbers = cells.index.get_indexer(labels.index)  # A row keeps its number when others are left out.
+        if len(labels) < len(cells):
+            cells = cells.loc[labels.index]
+        ids = numbers.astype(str) if case is None else _case_ids(cells[case])
         dataset = _build(
-            cells.drop(columns=[target, *aside]),
-            parse_numbers(labels) if is_number(labels).all() else labels,
+            cells.drop(columns=[*targets, *aside]),
+            labels,
+            findings=list(labels.columns) if source.has_findings else None,
             groups=None if group is None else _filled(cells[group], "group", literal=group in categorical),
             categorical=categorical,
             missing=[str(marker) for marker in source.missing],
@@ -76,19 +83,21 @@ def read_table(source: TableSource) -> Dataset:
         )
     encoding = dataset.encoding
     if source.header is False:
-        last = max(position for position, name in enumerate(cells.columns, 1) if name != target)
+        last = max(position for position, name in enumerate(cells.columns, 1) if name not in targets)
         encoding = {**encoding, "header": False, "width": last}
     if source.target is not None:
-        encoding = {**encoding, "target": target}
-    if id_columns := _id_columns(cells.drop(columns=target), encoding, group):
+        encoding = {**encoding, "target": targets if isinstance(source.target, tuple) else targets[0]}
+    if case is not None:
+        encoding = {**encoding, "id": case}
+    if id_columns := _id_columns(cells.drop(columns=targets), encoding, group):
         encoding = {**encoding, "id_columns": id_columns}
     shown = {name: unify_spellings(as_text(cells[name])).array for name in aside}
     return replace(
         dataset,
-        ids=ids.astype(str),
+        ids=ids,
         columns=pd.DataFrame({**dataset.columns, **shown}),
         encoding=encoding,
-        notes=(*left_out, *_respellings(recoded, labels), *dataset.notes),
+        notes=(*notes, *dataset.notes),
     )
 
 
@@ -143,6 +152,35 @@ def in_own_notation(cells: pd.DataFrame, encoding: dict[str, Any]) -> dict[str, 
     return {**encoding, "decimal": marks[0], "thousands": OTHER_MARK[marks[0]]} if len(marks) == 1 else encoding
 
 
+def _classes(column: pd.Series, source: TableSource, *, literal: bool) -> tuple[pd.Series, list[str]]:
+    """The labels of the rows that are kept, as numbers if all of them are, and notes."""
+    written = written_labels(column, source.label_end)
+    check_recoding(written, source.recode, source.classes)
+    recoded, notes = recode_labels(written, source.recode, source.classes)
+    labels = _filled(recoded, "class", literal=literal)
+    notes += _respellings(recoded, labels) + lists_of_findings(labels)
+    if not is_number(labels).all():
+        return labels, notes
+    if alike := same_numbers(labels):
+        if literal:
+            return labels, notes
+        notes.append(
+            f"The labels {' and '.join(alike)} are the same number, so they are one class. If they are different "
+            f"codes, list {column.name!r} in data.categorical."
+        )
+    return parse_numbers(labels), notes
+
+
+def _case_ids(column: pd.Series) -> np.ndarray:
+    text = as_text(column)
+    if (unfit := (text == "") | text.duplicated()).any():
+        raise InputError(
+            f"{place(text, unfit)}, but data.id needs a value of its own in every row. "
+            "For a column of patients who have several rows, use data.group."
+        )
+    return text.to_numpy(str)
+
+
 def _build(
     cells: pd.DataFrame,
     labels: ArrayLike,
@@ -151,6 +189,7 @@ def _build(
     categorical: list[str],
     missing: list[str],
     decimal: str | None = None,
+    findings: list[str] | None = None,
 ) -> Dataset:
     """Decide what each candidate for a feature holds, and encode them as new rows will be."""
     entries, notes = [], []
@@ -191,16 +230,12 @@ def _build(
         features,
         labels,
         groups=groups,
+        findings=findings,
         columns=pd.DataFrame({name: text.array for name, text in (texts | codes).items()}),
         encoding=encoding,
     )
 
-    for name, column in (numbers | texts).items():
-        if columns.copies_target(column, dataset.labels):
-            notes.append(f"Column {name!r} looks like a copy of the target. If so, list it in data.drop.")
-        elif name in numbers and columns.looks_like_id(column):
-            notes.append(f"Column {name!r} looks like an id. If so, list it in data.drop.")
-    return replace(dataset, notes=tuple(notes))
+    return replace(dataset, notes=(*notes, *column_notes(numbers, texts, dataset, decimal)))
 
 
 def _id_columns(cells: pd.DataFrame, encoding: dict[str, Any], group: str | None) -> list[str]:

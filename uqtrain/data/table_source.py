@@ -28,7 +28,7 @@ class TableSource:
     """A table and how to read it. The fields mirror the sweep file's `data` keys.
 
     Attributes:
-        target: The column of classes. None takes the one named label, target or class.
+        target: The column of classes, or a column for each finding. None takes the one named label, target or class.
         drop: Columns that are not features.
         group: The column whose equal values, such as a patient's rows, stay on one side of every split.
         categorical: Columns that are categories even if they hold numbers or many values.
@@ -38,10 +38,13 @@ class TableSource:
         sheet: The name of a workbook's sheet, if it is not the first that holds a table.
         recode: The class of each of these values of the target. None means unknown, and the row is left out.
         classes: The only classes to keep, after `recode`.
+        label_sep: What stands between the findings that the target lists.
+        label_end: A label ends before this text, and the rest of its cell is ignored.
+        id: The column that names each case in results, in place of its row's number.
     """
 
     path: Path
-    target: str | None
+    target: str | tuple[str, ...] | None
     drop: tuple[str, ...] = ()
     group: str | None = None
     header: bool | None = None
@@ -54,10 +57,17 @@ class TableSource:
     sheet: str | None = None
     recode: Recode | None = None
     classes: tuple[str, ...] = ()
+    label_sep: str | None = None
+    label_end: str | None = None
+    id: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in {None, ".", ","}:
             raise InputError(f"data.decimal must be '.' or ',', not {self.decimal!r}.")
+
+    @property
+    def has_findings(self) -> bool:
+        return self.label_sep is not None or isinstance(self.target, tuple)
 
     def cells(self) -> pd.DataFrame:
         """The file's cells, as `read_typed_cells` gives them."""

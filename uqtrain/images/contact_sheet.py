@@ -65,7 +65,7 @@ def _images(source: ImageSource) -> tuple[list[str], list[Path], list[str]]:
     except NoLabelsError:
         ids, paths = list_unlabelled(source)
         return ids, paths, [""] * len(ids)
-    return listing.ids.tolist(), list(listing.paths), listing.labels.tolist()
+    return listing.ids.tolist(), list(listing.paths), listing.label_texts().tolist()
 
 
 def _sample(labels: list[str], most: int) -> list[int]:

@@ -9,9 +9,9 @@ from uqtrain.data.cells import unify_spellings
 from uqtrain.errors import InputError, a_few
 from uqtrain.images.decoding import HEAD_BYTES, has_image_signature
 
-__all__ = ["find_images", "is_hidden", "is_image", "label_by_folder"]
+__all__ = ["SUFFIXES", "find_images", "is_hidden", "is_image", "label_by_folder"]
 
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".dcm", ".dicom"}
+SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".jp2", ".dcm", ".dicom"}
 _SYSTEM_NAMES = {
     "$recycle.bin",
     "@eadir",
@@ -41,7 +41,7 @@ def is_hidden(name: str) -> bool:
 
 def is_image(path: Path) -> bool:
     """By name, so that a damaged image is reported later; failing that, by its first bytes."""
-    if path.suffix.lower() in _SUFFIXES:
+    if path.suffix.lower() in SUFFIXES:
         return True
     if not path.is_file():
         return False

@@ -1,41 +1,96 @@
 """A table with a row for each image, and the files that it points to."""
 
-import unicodedata
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from uqtrain.data.cells import read_cells
+from uqtrain.data.cells import naming, read_cells
+from uqtrain.data.spelling import find_column, match_name
 from uqtrain.errors import InputError, a_few, one_per_line
 from uqtrain.images.folders import is_hidden
+from uqtrain.images.locating import FileFinder
 from uqtrain.images.source import ImageSource
 
-__all__ = ["check_filled", "read_labels_file"]
+__all__ = ["LabelsFile", "check_filled", "folder_column", "path_column", "read_labels_file", "read_like"]
 
-_PATH_COLUMNS = ("path", "filepath", "imagepath", "filename", "file", "image")
+_PATH_COLUMNS = ("path", "filepath", "imagepath", "filename", "file", "image", "imageindex", "imagename", "imageid")
+_MOST_LISTED = 20
 
 
-def read_labels_file(source: ImageSource, *, allow_absent: bool = False) -> tuple[pd.DataFrame, list[str], list[Path]]:
-    """The table, its paths as listed, and the files that they name. At least one must exist."""
+class LabelsFile(NamedTuple):
+    """The table, its column of files, and for each row the file, or None if there is no such file."""
+
+    table: pd.DataFrame
+    column: str
+    paths: list[Path | None]
+
+    @property
+    def absent(self) -> str:
+        """A line for each of the first files that do not exist."""
+        names = self.table[self.column][[path is None for path in self.paths]].drop_duplicates()
+        lines = [f"{name} ({names.index.name} {line})" for line, name in names.iloc[:_MOST_LISTED].items()]
+        return one_per_line(lines + ([f"and {len(names) - len(lines):,} more"] if len(names) > len(lines) else []))
+
+
+def read_labels_file(source: ImageSource, *, allow_absent: bool = False) -> LabelsFile:
+    """At least one of its files must exist."""
     table = read_cells(source.path, sep=source.sep, encoding=source.encoding, sheet=source.sheet)
-    column = _path_column(table, source.path)
+    if source.path_column is not None:
+        with naming(source.path):
+            column: str | None = find_column(table, source.path_column, key="data.path")
+    else:
+        column = path_column(table)
+    if column is None:
+        raise InputError(
+            f"{source.path} needs a column named 'path' that says where each image is, or data.path must name one. "
+            f"It has {a_few(list(table.columns), 12)}."
+        )
     check_filled(table[column], source.path)
     table = table[[not is_hidden(PureWindowsPath(listed).name) for listed in table[column]]]
     if table.empty:
         raise InputError(f"{source.path} lists only hidden files.")
-    ids = table[column].tolist()
-    paths = [_locate(listed, source.path.parent) for listed in ids]
-    missing = [
-        f"{listed} ({table.index.name} {line})"
-        for line, listed, path in zip(table.index, ids, paths, strict=True)
-        if path is None
-    ]
-    if len(missing) == len(ids) or (missing and not allow_absent):
+    if source.group and match_name(table.columns, source.group) is None:
+        patients = folder_column(table[column], source.group)
+        table = table if patients is None else table.assign(**{source.group: patients})
+
+    folder = source.path.parent / Path(source.folder or "").expanduser()
+    if not folder.is_dir():
+        raise InputError(f"data.folder: there is no folder {folder}. It is relative to the labels file.")
+    with naming(source.path):
+        paths = FileFinder(folder).locate(table[column].tolist(), always_search=source.folder is not None)
+    file = LabelsFile(table, column, paths)
+    if not any(paths) or (None in paths and not allow_absent):
+        cure = " Set data.skip_unreadable to true to go on without them." if any(paths) else ""
         raise InputError(
-            f"{len(missing)} of the {len(ids)} images in {source.path} do not exist. "
-            f"Relative paths start from that file's folder.{one_per_line(missing)}"
+            f"{paths.count(None)} of the {len(paths)} images in {source.path} do not exist. Relative paths start "
+            f"from that file's folder, or from data.folder.{cure}{file.absent}"
         )
-    return table, ids, [path or source.path.parent / listed for listed, path in zip(ids, paths, strict=True)]
+    return file
+
+
+def read_like(source: ImageSource, keys: Mapping[str, Any]) -> LabelsFile:
+    """Another labels file, by a sweep's `path` and `folder` as far as they fit it. Some files may be absent."""
+    folder = keys.get("folder")
+    # A folder that is named in full holds the sweep's own images, so those beside the new file come first.
+    folders = [None, folder] if folder and Path(folder).expanduser().is_absolute() else [folder, None]
+    for column in dict.fromkeys([keys.get("path"), None]):
+        for each in dict.fromkeys(folders):
+            with suppress(InputError):
+                return read_labels_file(replace(source, path_column=column, folder=each), allow_absent=True)
+    names = read_cells(source.path, sep=source.sep, encoding=source.encoding, sheet=source.sheet).columns
+    column = match_name(names, keys["path"]) if keys.get("path") else None
+    return read_labels_file(replace(source, path_column=column), allow_absent=True)  # It fails, and says why.
+
+
+def folder_column(paths: pd.Series, word: str) -> pd.Series | None:
+    """The folder in each path that is this word with a number, as in train/patient00017/view1.jpg, if all have one."""
+    found = paths.str.extract(rf"(?i)(?:^|[/\\])({re.escape(word)}[-_ ]?\d[^/\\]*)[/\\]", expand=False)
+    return found if found.notna().all() else None
 
 
 def check_filled(column: pd.Series, file: Path, *, cure: str = "") -> None:
@@ -46,23 +101,7 @@ def check_filled(column: pd.Series, file: Path, *, cure: str = "") -> None:
         )
 
 
-def _path_column(table: pd.DataFrame, file: Path) -> str:
+def path_column(table: pd.DataFrame) -> str | None:
+    """The column whose name says that it holds the files."""
     columns = {"".join(filter(str.isalnum, name)).casefold(): name for name in table.columns}
-    for name in _PATH_COLUMNS:
-        if name in columns:
-            return columns[name]
-    raise InputError(
-        f"{file} needs a column named 'path' that says where each image is. It has {a_few(list(table.columns), 12)}."
-    )
-
-
-def _locate(listed: str, folder: Path) -> Path | None:
-    # Windows writes backslashes, and macOS stores an accented letter as two characters.
-    portable = listed.replace("\\", "/")
-    for spelling in (listed, unicodedata.normalize("NFC", portable), unicodedata.normalize("NFD", portable)):
-        try:
-            if (path := folder / spelling).is_file():
-                return path
-        except OSError:  # Too long to be a name, or in a folder that is closed to us.
-            continue
-    return None
+    return next((columns[name] for name in _PATH_COLUMNS if name in columns), None)

@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from uqtrain.data.duplicates import connect
 from uqtrain.errors import a_few, one_per_line
 
 __all__ = ["duplicate_notes", "join_groups"]
@@ -17,12 +15,7 @@ _MOST_CONFLICTS = 20
 
 def join_groups(pixels: Sequence[str], patients: np.ndarray | None) -> np.ndarray:
     """A number per row, shared by rows that any chain of same patient and same pixels connects."""
-    rows = np.arange(len(pixels))
-    twin = _first_alike(np.asarray(pixels))
-    sibling = rows if patients is None else np.where(patients == "", rows, _first_alike(patients))
-    links = (np.tile(rows, 2), np.concatenate([twin, sibling]))
-    graph = coo_array((np.ones(2 * len(rows)), links), shape=(len(rows), len(rows)))
-    return pd.factorize(connected_components(graph, directed=False)[1])[0]
+    return connect(np.asarray(pixels), patients)
 
 
 def duplicate_notes(pixels: Sequence[str], ids: np.ndarray, labels: np.ndarray) -> list[str]:
@@ -46,8 +39,3 @@ def duplicate_notes(pixels: Sequence[str], ids: np.ndarray, labels: np.ndarray) 
             f"wrong:{one_per_line(conflicts[:_MOST_CONFLICTS])}{more}"
         )
     return notes
-
-
-def _first_alike(values: np.ndarray) -> np.ndarray:
-    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
-    return first[inverse]

@@ -1,17 +1,23 @@
 """Which images a source holds, with their labels and patients. Nothing is decoded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqtrain.data.cells import find_column, unify_spellings
-from uqtrain.data.recoding import check_recoding, recode_labels
-from uqtrain.errors import InputError
+from uqtrain.data.cells import find_column, naming, unify_spellings
+from uqtrain.data.findings import judged, read_findings, target_columns
+from uqtrain.data.recoding import check_recoding, recode_labels, written_labels
+from uqtrain.data.repeated_rows import merge_findings, require_agreement
+from uqtrain.data.suspicions import lists_of_findings
+from uqtrain.errors import InputError, counted
 from uqtrain.images.backbones import check_backbone
 from uqtrain.images.folders import find_images, is_image, label_by_folder
-from uqtrain.images.labels_file import check_filled, read_labels_file
+from uqtrain.images.labels_file import LabelsFile, check_filled, read_labels_file, read_like
 from uqtrain.images.source import ImageSource
 
 __all__ = ["Listing", "NoLabelsError", "list_images", "list_new_images", "list_unlabelled"]
@@ -27,11 +33,14 @@ class Listing:
 
     Attributes:
         ids: The path as listed in the labels file, or relative to the folder.
-        labels: The name of each image's class.
+        labels: The name of each image's class, or `[images, findings]` as in a `Dataset`.
         groups: Each image's patient ("" where the cell is empty), or None without `data.group`.
         columns: The labels file's columns as text; for folders `path`, `label` and perhaps `folder`.
             The target is as it was before `recode`.
         notes: What the user should be told about how the images were found.
+        findings: Their names, if the labels are findings.
+        rows: All the rows that list these images, as written. An image may have several.
+        row_paths, path_column: The file of each of those rows, and the column that names it.
     """
 
     paths: tuple[Path, ...]
@@ -40,59 +49,63 @@ class Listing:
     groups: np.ndarray | None
     columns: pd.DataFrame
     notes: tuple[str, ...]
+    findings: tuple[str, ...] | None
+    rows: pd.DataFrame
+    row_paths: tuple[Path, ...]
+    path_column: str
 
     def __len__(self) -> int:
         return len(self.paths)
 
+    def label_texts(self) -> np.ndarray:
+        """Each image's class, or its findings, in words."""
+        if self.findings is None:
+            return self.labels
+        return np.array([", ".join(compress(self.findings, row == 1)) or "no finding" for row in self.labels])
+
 
 def list_images(source: ImageSource) -> Listing:
     check_backbone(source.backbone, source.weights)
-    if source.path.is_dir():
-        table, notes = _read_class_folders(source)
-        ids = table["path"].tolist()
-        paths = [source.path / name for name in ids]
-    elif not source.path.is_file():
-        raise InputError(f"data.images: there is no folder or file {source.path}.")
-    elif is_image(source.path):
-        raise NoLabelsError(f"data.images: {source.path} is one image. Name class folders or a labels file.")
+    file, notes = _read(source)
+    table, files = file.table, pd.Series(file.paths, file.table.index, dtype=object)
+    targets = target_columns(table, source.target or "label")
+    if source.has_findings:
+        with naming(source.path):
+            labels, on_labels = _findings(table, targets, files, source)
     else:
-        table, ids, paths = read_labels_file(source)
-        notes = []
+        table = table.assign(**{targets[0]: unify_spellings(table[targets[0]])})
+        labels, on_labels = _classes(table[targets[0]], files, source)
+    if absent := files[labels.index].isna().sum():
+        labels = labels[files[labels.index].notna()]
+        notes.append(f"Left out {counted(int(absent), 'row')} whose image does not exist:{file.absent}")
+    if labels.empty:
+        raise InputError(" ".join(["No image is left.", *notes, *on_labels]))
 
-    target = find_column(table, source.target or "label", key="data.target")
-    table = table.assign(**{target: unify_spellings(table[target])})
-    check_recoding(table[target], source.recode, source.classes)
-    labels, left_out = recode_labels(table[target], source.recode, source.classes)
-    check_filled(labels, source.path, cure=", or give the value '' a class or null in data.recode")
-    rows = table.index.get_indexer(labels.index)
-    table = table.iloc[rows].reset_index(drop=True)
-    notes += left_out
-    groups = None
-    if source.group is None:
-        notes.append(
-            "No data.group is set, so images of one patient may fall on both sides of a split "
-            "and make the results look better than they are."
-        )
-    else:
-        group = find_column(table, source.group, key="data.group")
-        if group == target:
-            raise InputError(f"data.group names {group!r}, the classes. It should name the patients.")
-        groups = unify_spellings(table[group]).to_numpy(str)
-        if unknown := (groups == "").sum():
-            notes.append(f"{unknown} image(s) have no {group!r}. Each counts as a patient of its own.")
+    is_merged = _merges(source)
+    rows = table[files.isin(set(files[labels.index]))] if is_merged else table.loc[labels.index]
+    groups, on_groups = _patients(rows, targets, files[rows.index] if is_merged else None, source)
     return Listing(
-        tuple(paths[row] for row in rows), np.array(ids)[rows], labels.to_numpy(str), groups, table, tuple(notes)
+        paths=tuple(files[labels.index]),
+        ids=table.loc[labels.index, file.column].to_numpy(str),
+        labels=labels.to_numpy(np.int64 if source.has_findings else str),
+        groups=None if groups is None else groups[labels.index].to_numpy(str),
+        columns=table.loc[labels.index].reset_index(drop=True),
+        notes=(*notes, *on_labels, *on_groups),
+        findings=tuple(labels.columns) if source.has_findings else None,
+        rows=rows,
+        row_paths=tuple(files[rows.index]),
+        path_column=file.column,
     )
 
 
 def list_unlabelled(source: ImageSource) -> tuple[list[str], list[Path]]:
-    return list_new_images(source)[1:]
+    return list_new_images(source, {"path": source.path_column, "folder": source.folder})[1:]
 
 
-def list_new_images(source: ImageSource) -> tuple[pd.DataFrame, list[str], list[Path]]:
+def list_new_images(source: ImageSource, keys: Mapping[str, Any]) -> tuple[pd.DataFrame, list[str], list[Path]]:
     """One image, all those below a folder, or those in a table: that table's columns, the ids and the paths.
 
-    Some of a table's files may not exist.
+    A table is read by the `path` and `folder` in a sweep's `keys`, and some of its files may not exist.
     """
     path = source.path
     if path.is_dir():
@@ -102,10 +115,84 @@ def list_new_images(source: ImageSource) -> tuple[pd.DataFrame, list[str], list[
         raise InputError(f"There is no image, folder or table {path}.")
     if is_image(path):
         return pd.DataFrame(index=range(1)), [path.name], [path]
-    return read_labels_file(source, allow_absent=True)
+    table, column, paths = read_like(source, keys)
+    ids = table[column].tolist()
+    return table, ids, [found or path.parent / name for name, found in zip(ids, paths, strict=True)]
+
+
+def _read(source: ImageSource) -> tuple[LabelsFile, list[str]]:
+    if source.path.is_dir():
+        table, notes = _read_class_folders(source)
+        return LabelsFile(table, "path", [source.path / name for name in table["path"]]), notes
+    if not source.path.is_file():
+        raise InputError(f"data.images: there is no folder or file {source.path}.")
+    if is_image(source.path):
+        raise NoLabelsError(f"data.images: {source.path} is one image. Name class folders or a labels file.")
+    return read_labels_file(source, allow_absent=source.skip_unreadable), []
+
+
+def _merges(source: ImageSource) -> bool:
+    """Sweep files from before `data.path` count an image once for each of its rows, and keep their results."""
+    return source.has_findings or source.path_column is not None
+
+
+def _findings(
+    table: pd.DataFrame, targets: list[str], files: pd.Series, source: ImageSource
+) -> tuple[pd.DataFrame, list[str]]:
+    findings, notes = read_findings(table, targets, source)
+    findings, merged = merge_findings(findings, files)
+    if not merged and source.label_sep is None and not isinstance(source.target, tuple):
+        raise InputError(
+            f"The task is multilabel, but column {targets[0]!r} gives each image one label. Set data.label_sep to "
+            "what stands between findings, list a column for each in data.target, or remove the task."
+        )
+    findings, left_out = judged(findings)
+    return findings, notes + merged + left_out
+
+
+def _classes(column: pd.Series, files: pd.Series, source: ImageSource) -> tuple[pd.Series, list[str]]:
+    written = unify_spellings(written_labels(column, source.label_end)) if source.label_end else column
+    check_recoding(written, source.recode, source.classes)
+    labels, notes = recode_labels(written, source.recode, source.classes)
+    check_filled(labels, source.path, cure=", or give the value '' a class or null in data.recode")
+    notes += lists_of_findings(labels)
+    files = files[labels.index]
+    if (again := files.duplicated() & files.notna()).any():
+        count = f"{counted(int(again.sum()), 'row')} list an image again"
+        if not _merges(source):
+            return labels, [*notes, f"{count}, and each counts. Set data.path to count each image once."]
+        with naming(source.path):
+            require_agreement(labels, files, "If an image may have several findings, set task to multilabel.")
+        return labels[~again], [*notes, f"{count}. Each image counts once."]
+    return labels, notes
+
+
+def _patients(
+    rows: pd.DataFrame, targets: list[str], files: pd.Series | None, source: ImageSource
+) -> tuple[pd.Series | None, list[str]]:
+    """With `files`, the rows of one image must name one patient."""
+    if source.group is None:
+        return None, [
+            "No data.group is set, so images of one patient may fall on both sides of a split "
+            "and make the results look better than they are."
+        ]
+    group = find_column(rows, source.group, key="data.group")
+    if group in targets:
+        raise InputError(f"data.group names {group!r}, the classes. It should name the patients.")
+    patients = unify_spellings(rows[group])
+    if files is not None:
+        with naming(source.path):
+            require_agreement(patients, files, "An image has one patient: correct the rows or data.group.")
+    unknown = (patients == "").sum()
+    return patients, [f"{unknown} image(s) have no {group!r}. Each counts as a patient of its own."] if unknown else []
 
 
 def _read_class_folders(source: ImageSource) -> tuple[pd.DataFrame, list[str]]:
+    if source.has_findings or source.path_column or source.folder:
+        raise InputError(
+            "data.images is a folder, whose subfolders give each image one class. Several findings, data.path and "
+            "data.folder need a labels file: point data.images at that."
+        )
     if source.group is not None:
         raise InputError(
             f"data.group names the column {source.group!r}, but data.images is a folder. "

@@ -1,6 +1,7 @@
 """From labelled images to a `Dataset`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
         progress: Told how many of the files that need extracting are done, and how many there are.
     """
     listing = list_images(source)
-    Dataset.from_arrays(np.zeros((len(listing), 1)), listing.labels)  # Refuses bad labels before the wait.
+    # Refuses bad labels before the wait.
+    Dataset.from_arrays(np.zeros((len(listing), 1)), listing.labels, findings=listing.findings)
     backbone = identify(source.backbone, source.weights, cache=cache)
     extraction = extract(
         listing.ids.tolist(),
@@ -57,6 +59,7 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
         labels,
         groups=join_groups(extraction.pixels, None if listing.groups is None else listing.groups[rows]),
         ids=ids,
+        findings=listing.findings,
         columns=listing.columns.iloc[rows].reset_index(drop=True),
         views=np.ascontiguousarray(extraction.features[:, 1:]) if source.augment else None,
         encoding={
@@ -65,8 +68,18 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
             "weights_sha256": backbone.weights_sha256,
             "weights_file": source.weights.name if source.weights else None,
             "preprocessing": PREPROCESSING,
-            **({"target": source.target} if source.target else {}),
-            **({"id_columns": [source.group]} if source.group else {}),
+            **_keys_for_new_files(source),
         },
-        notes=(*notes, *duplicate_notes(extraction.pixels, ids, labels)),
+        notes=(*notes, *duplicate_notes(extraction.pixels, ids, listing.label_texts()[rows])),
     )
+
+
+def _keys_for_new_files(source: ImageSource) -> dict[str, Any]:
+    """A model may be shared, so it holds no folder of this machine."""
+    keys = {
+        "target": list(source.target) if isinstance(source.target, tuple) else source.target,
+        "id_columns": [source.group] if source.group else None,
+        "path": source.path_column,
+        "folder": None if Path(source.folder or "").expanduser().is_absolute() else source.folder,
+    }
+    return {key: value for key, value in keys.items() if value}

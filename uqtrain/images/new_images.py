@@ -12,7 +12,7 @@ from uqtrain.errors import InputError, one_per_line
 from uqtrain.images.backbones import Pretrained, identify
 from uqtrain.images.extraction import Extraction, Progress, extract
 from uqtrain.images.extractor import Mapper
-from uqtrain.images.listing import list_unlabelled
+from uqtrain.images.listing import list_new_images
 from uqtrain.images.pictures import PREPROCESSING
 from uqtrain.images.source import ImageSource
 
@@ -23,7 +23,7 @@ def encode_images(
     path: Path, encoding: dict[str, Any], *, weights: Path | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ids and features of one image, of all below a folder, or of those in a table's `path` column."""
-    ids, paths = list_unlabelled(ImageSource(Path(path)))
+    _, ids, paths = list_new_images(ImageSource(Path(path)), encoding)
     return np.array(ids), encode_image_files(paths, encoding, weights=weights)
 
 
