@@ -25,7 +25,6 @@ from sweeps.selection.criteria import Criteria
 from sweeps.selection.risk import certify
 from sweeps.selection.verdict import verdict
 from uqtrain import plugins
-from uqtrain.data.dataset import Dataset
 from uqtrain.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -52,7 +51,9 @@ def run(
 
     Args:
         sweep: A sweep file, a preset's name, or a dict of a sweep file's keys.
-        features: `[rows, features]`, with `labels` and perhaps `groups`, in place of the sweep's source.
+        features: `[rows, features]`, with `labels` and perhaps `groups`, in place of the sweep's source. Or a
+            torchxrayvision dataset alone, for a multilabel sweep over its images.
+        labels: A class for each row, or for `task: multilabel` `[rows, findings]` of 1, 0 and NaN for unknown.
         runs: The folder that holds the sweep's folder and the MLflow store.
         address: A Ray cluster's.
 
@@ -60,14 +61,10 @@ def run(
         InputError: The sweep or its data cannot be used.
         UnfinishedError: Work was left undone; the same call carries on.
     """
-    from sweeps.definition.reading import fit_to_keys
-    from sweeps.definition.sweep_file import load_sweep
+    from sweeps.definition.given_data import sweep_with_data
     from sweeps.runner import require_finished, run_sweep
 
-    dataset = _dataset(features, labels, groups)
-    definition = load_sweep(sweep, from_arrays=dataset is not None)
-    if dataset is not None:
-        dataset = fit_to_keys(dataset, definition.spec)
+    definition, dataset = sweep_with_data(sweep, features, labels, groups, Path(runs))
     with Display(quiet=quiet) as display:
         results = run_sweep(definition, Path(runs), display, address=address, dataset=dataset)
     require_finished(results)
@@ -307,15 +304,3 @@ class StoredSweep:
 
 def _listed(names: Names) -> Sequence[str] | None:
     return [names] if isinstance(names, str) else names
-
-
-def _dataset(features: Any, labels: ArrayLike | None, groups: ArrayLike | None) -> Dataset | None:
-    if features is None and labels is None and groups is None:
-        return None
-    if features is None or labels is None:
-        raise InputError("Give both features and labels, or neither.")
-    if isinstance(features, pd.DataFrame):
-        from uqtrain.data.table import table_from_frame
-
-        return table_from_frame(features, labels, groups=groups)
-    return Dataset.from_arrays(features, labels, groups=groups)

@@ -20,7 +20,7 @@ from uqtrain.data.recoding import match_label, recode_labels, written_labels
 from uqtrain.data.repeated_rows import require_agreement
 from uqtrain.data.spelling import as_text, match_name, place, unify_spellings
 from uqtrain.data.table import encode_cells, in_own_notation, new_cells
-from uqtrain.data.table_source import PLAIN_TARGETS
+from uqtrain.data.target_guess import PLAIN_TARGETS
 from uqtrain.errors import InputError, a_few, counted, one_per_line
 
 if TYPE_CHECKING:

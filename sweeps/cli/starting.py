@@ -14,9 +14,11 @@ __all__ = ["check", "init", "presets", "schema"]
 
 
 def init(
-    data: Annotated[Path, Argument(help="A table, class folders, a CSV of images, or an .npz.")],
+    data: Annotated[Path, Argument(help="A table, class folders, a labels file of images, or an .npz.")],
     out: Annotated[Path, Option(help="The file to write.")] = Path("sweep.yaml"),
-    target: Annotated[str | None, Option(help="The column of classes, if the guess is wrong.")] = None,
+    target: Annotated[
+        str | None, Option(help="The column of labels if the guess is wrong, or columns of findings: a,b,c.")
+    ] = None,
 ) -> None:
     """Write a commented sweep file for your data."""
     from sweeps.definition.starter import starter_file

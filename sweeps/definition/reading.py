@@ -23,6 +23,7 @@ __all__ = [
     "positive_class",
     "positive_notes",
     "read_dataset",
+    "read_source",
     "same_text",
 ]
 
@@ -35,22 +36,28 @@ _CONVENTIONAL = {("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("false", "
 
 
 def read_dataset(spec: SweepSpec, read_images: Callable[["ImageSource"], Dataset]) -> Dataset:
+    dataset = read_source(spec, read_images)
+    return dataset if spec.data.source == "images" else fit_to_keys(dataset, spec)  # Their copies are always grouped.
+
+
+def read_source(spec: SweepSpec, read_images: Callable[["ImageSource"], Dataset]) -> Dataset:
+    """The data set before `fit_to_keys`."""
     data = spec.data
     if data.source is None:
         raise InputError("data: name one of table, images, features and builtin, or pass --data PATH.")
     if data.builtin is not None:
-        return fit_to_keys(load_builtin(data.builtin, data.noise), spec)
+        return load_builtin(data.builtin, data.noise)
     path = getattr(data, data.source)
     if not path.exists():
         beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
         raise InputError(f"data.{data.source}: {path} does not exist. {suggest(path.name, beside)}")
     if data.source == "features":
-        return fit_to_keys(read_npz(path), spec)
+        return read_npz(path)
     _check_task(spec)
     if data.source == "images":
         return read_images(image_source(data, spec.task))
     options: dict[str, Any] = {"target": None, **data.options()}
-    return fit_to_keys(read_table(TableSource(path, not_features=tuple(spec.split.test_where), **options)), spec)
+    return read_table(TableSource(path, not_features=tuple(spec.split.test_where), **options))
 
 
 def fit_to_keys(dataset: Dataset, spec: SweepSpec) -> Dataset:
@@ -114,7 +121,7 @@ def positive_by_names(classes: tuple[str, ...]) -> int | None:
     """
     if len(classes) != 2:
         return None
-    if _is_conventional(classes):
+    if _is_conventional(classes) or classes == ("B", "M"):  # Benign and malignant.
         return 1
     negative = [bool(_NEGATIVE_NAME.match(label)) for label in classes]
     bare = [re.sub(r"[\W_]", "", label).casefold() for label in classes]

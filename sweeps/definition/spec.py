@@ -50,7 +50,7 @@ SOURCE_KEYS = {
 for _source in ("table", "images"):
     SOURCE_KEYS[_source] |= {"recode", "classes", "label_sep", "label_end"}
 SOURCE_KEYS["table"] |= {"id"}
-SOURCE_KEYS["images"] |= {"path", "folder"}
+SOURCE_KEYS["images"] |= {"path", "folder", "header"}
 
 
 def _listed(value: Any) -> Any:

@@ -3,31 +3,34 @@
 import json
 import os
 import re
-from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from sweeps.definition.description import describe_data, outline_of_images
-from sweeps.definition.inputs import Inputs
-from sweeps.definition.reading import read_dataset
-from sweeps.definition.sweep_file import load_sweep
-from uqtrain.data.spelling import name_key
-from uqtrain.data.table_source import guess_source
+from sweeps.definition.description import describe_data
+from sweeps.definition.guesses import Guess, guess_keys
+from sweeps.definition.reading import is_positive_guessed
 from uqtrain.errors import InputError
 
 __all__ = ["starter_file"]
 
-_IMAGE_NAME = re.compile(r"\.(png|jpe?g|tiff?|dcm|bmp|gif|webp|jp2)$", re.IGNORECASE)
 _STEPS_TO_LEARN, _BATCH = 400, 64
 _MANY_ROWS, _MANY_FEATURES = 5000, 300
 _COMMENTS = {
-    "target": "the column of classes (a guess: check it)",
+    "path": "the column of files",
+    "folder": "where they lie, relative to the labels file",
+    "target": "the labels (a guess: check it)",
+    "label_sep": "what stands between findings",
+    "label_end": "a label ends before this",
+    "recode": "what these labels mean; null is unknown (a guess: check it)",
     "drop": "columns that are not features",
+    "id": "names each case in results",
     "group": "rows that share it stay on one side of every split",
+    "duplicates": "identical rows stay on one side of every split",
     "header": "the columns are named 1, 2, ...",
     "categorical": "categories, whatever they look like",
     "missing": "these also mean a missing value",
-    "positive": "the class whose sensitivity is meant",
+    "skip_unreadable": "some listed images do not exist",
+    "positive": "the class whose sensitivity is meant (a guess: check it)",
     "backbone": "for chest X-rays; or any timm model, such as timm:resnet18.a1_in1k",
 }
 _TEMPLATE = """\
@@ -37,7 +40,7 @@ data:
 {data}
   # pca: 50                 # keep this many principal components
   # oversample: random      # or smote: balance the classes of the training rows
-split:
+{task}split:
   validation: 0.15
   test: 0.15
   test_per_seed: false      # true redraws the test rows for each seed, which suits small data
@@ -69,51 +72,57 @@ search:
 
 
 def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str]:
-    """The text of a sweep file that is to lie in `folder`, and a line on the data."""
+    """The text of a sweep file that is to lie in `folder`, and what to tell of the data and the guesses."""
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
-    source, options = _guess(path, target)
+    guess = guess_keys(path, target)
+    source, inputs = guess.source, guess.inputs
     name = re.sub(r"[^\w-]+", "-", path.resolve().stem).strip("-")[:60] or "sweep"
-    spec = load_sweep({"name": name, "data": {source: path, **options}, "space": {}}).spec
-    inputs = Inputs(spec, read_dataset(spec, lambda images: outline_of_images(images, spec)))
-    if len(inputs.dataset.classes) == 2:
-        options["positive"] = inputs.dataset.classes[inputs.positive]
     shown = path if path.is_absolute() else Path(os.path.relpath(path.resolve(), folder.resolve()))
     lines = [
         f"  {f'{key}: {_yaml(value)}':25}{f' # {_COMMENTS[key]}' if key in _COMMENTS else ''}".rstrip()
-        for key, value in {source: shown.as_posix(), **options}.items()
+        for key, value in {source: shown.as_posix(), **guess.keys}.items()
     ]
+    if positive := _open_positive(guess):
+        lines.append(f"  {f'# positive: {_yaml(positive)}':25} # a guess, and marked as one until you set it")
     is_narrow = source == "features" and inputs.dataset.features.shape[1] < _MANY_FEATURES
     epochs = min(100, max(30, 5 * round(_STEPS_TO_LEARN * _BATCH / (0.7 * len(inputs.dataset)) / 5)))
     text = _TEMPLATE.format(
         name=_yaml(name),
         data="\n".join(lines),
+        task="task: multilabel            # several findings a case\n" if inputs.dataset.is_multilabel else "",
         # Trees gain nothing on a backbone's many dense features, and are slow there.
         baselines=f"baselines: [logistic{', random_forest, boosting' if source == 'table' or is_narrow else ''}]",
         epochs=epochs,
         patience=f"patience: {5 if len(inputs.dataset) > _MANY_ROWS else [0, 5]}",
     )
-    return text, describe_data(inputs, with_features=source != "images")
+    notes = [f"Note: {note}" for note in [*guess.notes, *inputs.notes]]
+    return text, "\n".join(
+        [describe_data(inputs, with_features=source != "images"), *_guess_lines(guess, target), *notes]
+    )
 
 
-def _guess(path: Path, target: str | None) -> tuple[str, dict[str, Any]]:
-    backbone = {"backbone": "xrv:densenet121-res224-all"}
-    if path.is_dir():
-        return "images", backbone
-    if path.suffix.lower() == ".npz":
-        return "features", {}
-    guess = guess_source(path, target)
-    options = {f.name: getattr(guess, f.name) for f in fields(guess) if getattr(guess, f.name) not in (None, (), path)}
-    cells = replace(guess, target=None).cells()
-    for column, values in cells.head(100).astype(str).items():
-        if name_key(str(column)) == "path" or values.map(_IMAGE_NAME.search).notna().all():
-            return "images", {key: options[key] for key in ("target", "group") if key in options} | backbone
-    return "table", options
+def _open_positive(guess: Guess) -> str | None:
+    """The positive class, if not even the names of the classes speak for it."""
+    inputs = guess.inputs
+    return inputs.dataset.classes[inputs.positive] if is_positive_guessed(inputs.spec, inputs.dataset) else None
+
+
+def _guess_lines(guess: Guess, target: str | None) -> list[str]:
+    keys = {key: value for key, value in guess.keys.items() if key != "backbone" and (key != "target" or not target)}
+    lines = [f"  {key}: {_yaml(value)}" for key, value in keys.items()]
+    if positive := _open_positive(guess):
+        lines.append(f"  positive: {_yaml(positive)}")
+    if guess.source == "table":
+        lines += [f"  {key}: none" for key in ("group", "drop") if key not in keys]
+    return ["Guessed, so check these (--target names another target):", *lines] if lines else []
 
 
 def _yaml(value: Any) -> str:
     """JSON is YAML. Words that need no quotes get none."""
     if isinstance(value, tuple):
         return f"[{', '.join(map(_yaml, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_yaml(key)}: {_yaml(each)}' for key, each in value.items())}}}"
     is_word = isinstance(value, str) and re.fullmatch(r"(?!(?i:true|false|null)$)[A-Za-z/][\w./-]*(:[\w.-]+)?", value)
     return str(value) if is_word else json.dumps(value, ensure_ascii=False)

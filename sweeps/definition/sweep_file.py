@@ -24,6 +24,7 @@ __all__ = ["PATH_KEYS", "Sweep", "load_sweep"]
 
 MAX_FILE_BYTES, MAX_VALUES = 1 << 18, 100_000
 _SAMPLED_CONFIGURATIONS = 200
+_ABOUT_IMAGES = {"backbone", "weights", "augment", "skip_unreadable", "classes"}  # Whatever lists them.
 PATH_KEYS = ("table", "images", "features", "weights")
 
 
@@ -85,6 +86,7 @@ def load_sweep(
     data: Path | None = None,
     changes: Sequence[str] = (),
     from_arrays: bool = False,
+    findings: Mapping[str, Any] | None = None,
 ) -> Sweep:
     """Read and check a sweep.
 
@@ -93,6 +95,7 @@ def load_sweep(
         data: Replaces the data's source.
         changes: Each `dotted.key=value`, with the value in YAML. Paths in these are relative to here.
         from_arrays: The caller has the data, so the sweep's own source is dropped.
+        findings: The `data` keys of a labels file of findings that the caller has, in place of the sweep's source.
     """
     keys, folder = (copy.deepcopy(dict(source)), Path.cwd()) if isinstance(source, Mapping) else _read(source)
     _anchor_paths(keys, folder)
@@ -101,6 +104,10 @@ def load_sweep(
     if from_arrays and isinstance(section := keys.get("data") or {}, dict):
         of_sources = set(SOURCE_KEYS).union(*SOURCE_KEYS.values())
         keys["data"] = {key: value for key, value in section.items() if key not in of_sources}
+    if findings is not None and isinstance(section := keys.get("data") or {}, dict):
+        outdated = set(SOURCE_KEYS).union(*SOURCE_KEYS.values()) - _ABOUT_IMAGES
+        keys["data"] = {key: value for key, value in section.items() if key not in outdated} | dict(findings)
+        keys["task"] = keys.get("task") or "multilabel"
     for change in changes:
         key, equals, value = change.partition("=")
         if not equals or not key.strip():

@@ -136,7 +136,7 @@ def _images(spec: SweepSpec, folder: Path, data: dict[str, Any]) -> dict[str, Pa
         data.pop("folder")
     (folder / "images").mkdir()
     rows = listing.rows.assign(**{listing.path_column: [names[path] for path in listing.row_paths]})
-    rows.to_csv(folder / "images" / "labels.csv", index=False)
+    rows.to_csv(folder / "images" / "labels.csv", index=False, header=source.header is not False)
     for key in ("sep", "encoding", "sheet"):
         data.pop(key, None)
     data["images"] = "images/labels.csv"

@@ -84,4 +84,7 @@ def _infer_separator(lines: list[str]) -> str:
         return max((count for length, count in lengths.items() if length > 1), default=0)
 
     best = max(_SEPARATORS, key=agreement)
+    # So many commas are not decimal marks, so the other mark stands inside a cell of each line.
+    if agreement(",") == agreement(best) and lines[-1].count(",") > 3 * (lines[-1].count(best) + 1):
+        best = ","
     return " " if agreement(" ") > 2 * agreement(best) else best

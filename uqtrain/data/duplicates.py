@@ -56,7 +56,7 @@ def connect(contents: np.ndarray, patients: np.ndarray | None) -> np.ndarray:
 
 def _count(copies: np.ndarray, dataset: Dataset) -> str:
     verb = "repeats" if len(copies) == 1 else "repeat"
-    return f"{counted(len(copies), 'row')} of {len(dataset):,} {verb} an earlier row, first id {dataset.ids[copies[0]]}"
+    return f"{counted(len(copies), 'row')} {verb} an earlier row (the first has the id {dataset.ids[copies[0]]})"
 
 
 def _first_alike(values: np.ndarray) -> np.ndarray:

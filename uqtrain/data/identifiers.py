@@ -7,7 +7,7 @@ import pandas as pd
 
 from uqtrain.data.columns import is_named_like_id, is_named_like_patient
 from uqtrain.data.spelling import as_text, match_name, name_key
-from uqtrain.data.table_source import CUSTOMARY_TARGETS
+from uqtrain.data.target_guess import CUSTOMARY_TARGETS
 
 __all__ = ["case_ids", "identifying_columns"]
 

@@ -87,7 +87,10 @@ def finding_separator(labels: pd.Series) -> str | None:
         lists = [{name_key(name) for name in names_in(cell, mark)} for cell in cells]
         uses = Counter(name for names in lists for name in names)
         combined = {name for names in lists if len(names) > 1 for name in names}
-        if combined and len(uses) <= MAX_CLASSES and sum(uses[name] > 1 for name in combined) > len(combined) / 2:
+        recurring = sum(uses[name] > 1 for name in combined)
+        # A comma or a plus may be part of a class's name, so those need more evidence than a bar.
+        is_clear = recurring > len(combined) / 2 and any(names <= combined for names in lists if len(names) == 1)
+        if len(uses) <= MAX_CLASSES and (is_clear or (recurring and mark in "|;")):
             return mark
     return None
 

@@ -6,21 +6,26 @@ from pathlib import Path
 import pandas as pd
 
 from uqtrain.data.cells import HeaderError, naming, read_typed_cells
-from uqtrain.data.columns import holds_numbers, is_empty, is_free_text, is_named_like_patient, looks_like_id, name_words
+from uqtrain.data.columns import (
+    holds_numbers,
+    is_empty,
+    is_free_text,
+    is_named_like_id,
+    is_named_like_patient,
+    looks_like_id,
+    name_words,
+)
 from uqtrain.data.numerals import blank_missing, infer_decimal, is_number
 from uqtrain.data.recoding import Recode
-from uqtrain.data.spelling import as_text, find_column, name_key
+from uqtrain.data.spelling import as_text, name_key, unify_spellings
+from uqtrain.data.suspicions import same_numbers
+from uqtrain.data.target_guess import PLAIN_TARGETS, guess_target, likely_targets
 from uqtrain.errors import InputError
 
-__all__ = ["CUSTOMARY_TARGETS", "PLAIN_TARGETS", "TableSource", "guess_source", "plain_target"]
+__all__ = ["TableSource", "guess_from_cells", "guess_id", "guess_source", "plain_target", "read_any_header"]
 
-PLAIN_TARGETS = ("label", "target", "class")
-CUSTOMARY_TARGETS = (
-    *PLAIN_TARGETS,
-    *("labels", "y", "outcome", "diagnosis", "response", "result", "species"),
-    *("default", "churn", "fraud", "survived", "disease"),
-)
-_FEW_VALUES = 20
+_MOST_CODES, _ROWS_A_CODE = 100, 20
+_CASE_WORDS = {"case", "accession", "record", "encounter", "sample", "study", "visit"}
 
 
 @dataclass(frozen=True)
@@ -79,28 +84,33 @@ def plain_target(cells: pd.DataFrame) -> str:
     named = [name for name in cells.columns if name_key(name) in PLAIN_TARGETS]
     if len(named) == 1:
         return named[0]
-    likely = ", ".join((named or _likely_targets(cells))[:5])
+    likely = ", ".join((named or likely_targets(cells))[:5])
     raise InputError(f"Set data.target to the column of classes.{f' Likely: {likely}.' if likely else ''}")
+
+
+def read_any_header(path: Path) -> tuple[pd.DataFrame, bool | None]:
+    """A file's cells, and the value of `data.header` that reads them."""
+    with naming(path):
+        try:
+            return read_typed_cells(path), None
+        except HeaderError:
+            return read_typed_cells(path, header=False), False
 
 
 def guess_source(path: Path, target: str | None = None) -> TableSource:
     """A best guess at how to read a table, for the user to review."""
-    source = TableSource(Path(path), None)
-    with naming(path):
-        try:
-            cells = source.cells()
-        except HeaderError:
-            source = replace(source, header=False)
-            cells = source.cells()
-        targets = [find_column(cells, target, key="--target")] if target else _likely_targets(cells)
-        if not targets:
-            raise InputError("No column has few enough values to be classes. uqsweep classifies: add one.")
+    return guess_from_cells(Path(path), *read_any_header(path), target)
 
-    others = {name: blank_missing(cells[name], numbers=True) for name in cells.columns if name != targets[0]}
+
+def guess_from_cells(path: Path, cells: pd.DataFrame, header: bool | None, target: str | None) -> TableSource:
+    with naming(path):
+        guess = guess_target(cells, target)
+    source = TableSource(path, **vars(guess), header=header)
+    others = {name: blank_missing(cells[name], numbers=True) for name in cells.columns if name not in guess.columns}
     group = next((name for name, column in others.items() if _looks_like_group(column)), None)
     numbers = []
     drop: list[str] = []
-    categorical: list[str] = []
+    categorical = [name for name in guess.columns if _has_codes_alike(cells[name])]
     missing: list[str] = []
     for name, column in others.items():
         if name == group or is_empty(column):
@@ -108,7 +118,9 @@ def guess_source(path: Path, target: str | None = None) -> TableSource:
         try:
             if not holds_numbers(column):
                 drop += [name] if is_free_text(column) else []
-            elif looks_like_id(column):
+            elif _looks_like_codes(column):
+                categorical.append(name)
+            elif looks_like_id(column) or (is_named_like_patient(name) and column.is_unique):
                 drop.append(name)
             else:
                 numbers.append(column)
@@ -125,7 +137,6 @@ def guess_source(path: Path, target: str | None = None) -> TableSource:
         source = replace(source, decimal=".")
     return replace(
         source,
-        target=targets[0],
         drop=tuple(drop),
         group=group,
         categorical=tuple(categorical),
@@ -133,19 +144,24 @@ def guess_source(path: Path, target: str | None = None) -> TableSource:
     )
 
 
-def _likely_targets(cells: pd.DataFrame) -> list[str]:
-    """The columns that could be classes: those with customary names, then the rest from last to first."""
+def guess_id(cells: pd.DataFrame, dropped: tuple[str, ...]) -> str | None:
+    """The column that names the cases: one that is no feature, differs in every row, and is named so or comes first."""
+    unique = [name for name in dropped if (text := as_text(cells[name])).is_unique and (text != "").all()]
+    for is_id in (is_named_like_id, is_named_like_patient, lambda name: _CASE_WORDS.intersection(name_words(name))):
+        if named := [name for name in unique if is_id(name) and "date" not in name_words(name)]:
+            return named[0]
+    return next((name for name in unique if name == cells.columns[0] and name_words(name)[:1] != ["unnamed"]), None)
 
-    def rank(name: str) -> tuple[int, bool]:
-        key = name_key(name)
-        position = CUSTOMARY_TARGETS.index(key) if key in CUSTOMARY_TARGETS else len(CUSTOMARY_TARGETS)
-        return position, not set(name_words(name)) & set(PLAIN_TARGETS)
 
-    def could_be_classes(name: str) -> bool:
-        most = len(cells) if name_key(name) in PLAIN_TARGETS else min(_FEW_VALUES, max(2, len(cells) // 2))
-        return cells[name].iloc[:1000].nunique() <= most and 2 <= cells[name].nunique() <= most
+def _has_codes_alike(labels: pd.Series) -> bool:
+    written = unify_spellings(as_text(labels).drop_duplicates())
+    return bool(is_number(written).all() and same_numbers(written))
 
-    return sorted(filter(could_be_classes, reversed(cells.columns.tolist())), key=rank)
+
+def _looks_like_codes(column: pd.Series) -> bool:
+    """Whether its numbers stand for a few kinds, as those of admission_type_id do, and so have no order."""
+    is_named_so = is_named_like_id(str(column.name)) or name_words(str(column.name))[-1:] == ["code"]
+    return is_named_so and 2 < column.nunique() <= min(_MOST_CODES, len(column) / _ROWS_A_CODE)
 
 
 def _looks_like_group(column: pd.Series) -> bool:

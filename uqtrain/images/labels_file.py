@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -39,7 +38,7 @@ class LabelsFile(NamedTuple):
 
 def read_labels_file(source: ImageSource, *, allow_absent: bool = False) -> LabelsFile:
     """At least one of its files must exist."""
-    table = read_cells(source.path, sep=source.sep, encoding=source.encoding, sheet=source.sheet)
+    table = read_cells(source.path, header=source.header, sep=source.sep, encoding=source.encoding, sheet=source.sheet)
     if source.path_column is not None:
         with naming(source.path):
             column: str | None = find_column(table, source.path_column, key="data.path")
@@ -74,17 +73,26 @@ def read_labels_file(source: ImageSource, *, allow_absent: bool = False) -> Labe
 
 
 def read_like(source: ImageSource, keys: Mapping[str, Any]) -> LabelsFile:
-    """Another labels file, by a sweep's `path` and `folder` as far as they fit it. Some files may be absent."""
+    """Another labels file, by a sweep's `path`, `folder` and `header` where they fit. Files may be absent."""
     folder = keys.get("folder")
     # A folder that is named in full holds the sweep's own images, so those beside the new file come first.
     folders = [None, folder] if folder and Path(folder).expanduser().is_absolute() else [folder, None]
-    for column in dict.fromkeys([keys.get("path"), None]):
+    errors = []
+    for header in dict.fromkeys([None, keys.get("header")]):
+        try:
+            names = read_cells(source.path, header=header, sep=source.sep, encoding=source.encoding, sheet=source.sheet)
+        except InputError as error:
+            errors.append(error)
+            continue
+        column = match_name(names.columns, keys["path"]) if keys.get("path") else None
         for each in dict.fromkeys(folders):
-            with suppress(InputError):
-                return read_labels_file(replace(source, path_column=column, folder=each), allow_absent=True)
-    names = read_cells(source.path, sep=source.sep, encoding=source.encoding, sheet=source.sheet).columns
-    column = match_name(names, keys["path"]) if keys.get("path") else None
-    return read_labels_file(replace(source, path_column=column), allow_absent=True)  # It fails, and says why.
+            if each is None or (source.path.parent / Path(each).expanduser()).is_dir():
+                try:
+                    like = replace(source, header=header, path_column=column, folder=each)
+                    return read_labels_file(like, allow_absent=True)
+                except InputError as error:
+                    errors.append(error)
+    raise errors[0]
 
 
 def folder_column(paths: pd.Series, word: str) -> pd.Series | None:

@@ -99,13 +99,13 @@ def list_images(source: ImageSource) -> Listing:
 
 
 def list_unlabelled(source: ImageSource) -> tuple[list[str], list[Path]]:
-    return list_new_images(source, {"path": source.path_column, "folder": source.folder})[1:]
+    return list_new_images(source, {"path": source.path_column, "folder": source.folder, "header": source.header})[1:]
 
 
 def list_new_images(source: ImageSource, keys: Mapping[str, Any]) -> tuple[pd.DataFrame, list[str], list[Path]]:
     """One image, all those below a folder, or those in a table: that table's columns, the ids and the paths.
 
-    A table is read by the `path` and `folder` in a sweep's `keys`, and some of its files may not exist.
+    A table is read by a sweep's `keys`, as in `read_like`, and some of its files may not exist.
     """
     path = source.path
     if path.is_dir():

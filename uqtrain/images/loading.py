@@ -80,6 +80,7 @@ def _keys_for_new_files(source: ImageSource) -> dict[str, Any]:
         "target": list(source.target) if isinstance(source.target, tuple) else source.target,
         "id_columns": [source.group] if source.group else None,
         "path": source.path_column,
+        "header": source.header,
         "folder": None if Path(source.folder or "").expanduser().is_absolute() else source.folder,
     }
-    return {key: value for key, value in keys.items() if value}
+    return {key: value for key, value in keys.items() if value is not None}

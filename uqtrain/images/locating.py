@@ -21,8 +21,8 @@ _MOST_FILES = 1_000_000
 class FileFinder:
     """The files below one folder, which is searched only if a name does not lead straight to a file."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, *, most_files: int = _MOST_FILES) -> None:
+        self._folder, self._most_files = folder, most_files
 
     def locate(self, names: Sequence[str], *, always_search: bool = False) -> list[Path | None]:
         """Each name's file, or None. A name may lack its extension.
@@ -39,6 +39,11 @@ class FileFinder:
                 if path and _parts(owners.setdefault(path, name))[:-1] != _parts(name)[:-1]:
                     raise InputError(f"{owners[path]} and {name} would both be the file {path}. Correct their paths.")
         return [found[name] for name in names]
+
+    def any_match(self, name: str) -> Path | None:
+        """Some file whose path ends in this name."""
+        matches = self._index[1].get(_parts(name))
+        return Path(matches[0]) if matches else None
 
     def _direct(self, name: str) -> Path | None:
         # Windows writes backslashes, and macOS stores an accented letter as two characters.
@@ -69,7 +74,7 @@ class FileFinder:
     def _index(self) -> tuple[dict[Parts, list[str]], dict[Parts, list[str]]]:
         """The files by their whole relative paths, and by every end of those, with and without an extension."""
         whole, ends = defaultdict(list), defaultdict(list)
-        for above, name, path in islice(_files_below(self._folder), _MOST_FILES):
+        for above, name, path in islice(_files_below(self._folder), self._most_files):
             stem, dot, suffix = name.rpartition(".")
             for last in [name, stem] if f"{dot}{suffix}".lower() in SUFFIXES else [name]:
                 whole[*above, last].append(path)

@@ -30,7 +30,7 @@ class ImageSource:
         classes: The only classes to keep, after `recode`.
         path_column: `data.path`, the labels file's column of files.
         folder: Where those lie, relative to the labels file.
-        label_sep, label_end: As in `TableSource`.
+        label_sep, label_end, header: As in `TableSource`.
         multilabel: Whether labels are findings even if each row names only one.
     """
 
@@ -50,6 +50,7 @@ class ImageSource:
     folder: str | None = None
     label_sep: str | None = None
     label_end: str | None = None
+    header: bool | None = None
     multilabel: bool = False
 
     @property

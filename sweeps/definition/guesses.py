@@ -1,0 +1,120 @@
+"""A guess at the keys that read someone's data, checked by reading it with them."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sweeps.definition.description import outline_of_images
+from sweeps.definition.inputs import Inputs
+from sweeps.definition.reading import fit_to_keys, positive_by_names, read_source
+from sweeps.definition.spec import SweepSpec
+from sweeps.definition.sweep_file import load_sweep
+from uqtrain.data.dataset import Dataset
+from uqtrain.data.duplicates import group_copies, loose_copies, row_contents
+from uqtrain.data.npz import read_npz
+from uqtrain.data.table_source import guess_from_cells, guess_id, read_any_header
+from uqtrain.errors import InputError, a_few
+
+__all__ = ["Guess", "guess_keys"]
+
+_BACKBONE = "xrv:densenet121-res224-all"
+_PARTS = 3  # Training, validation and test each need a group of every class.
+_MOST_LEFT_OUT, _MOST_ALIKE = 0.1, 0.05  # Shares of the rows.
+
+
+@dataclass(frozen=True)
+class Guess:
+    """The key of the source, the other keys under `data`, and the data as they read it."""
+
+    source: str
+    keys: dict[str, Any]
+    inputs: Inputs
+    notes: list[str]
+
+
+def guess_keys(path: Path, target: str | None) -> Guess:
+    source, keys, task = _from_content(path, target)
+    try:
+        return _tried(source, path, keys, task)
+    except InputError as error:
+        guessed = [f"{key} {_shown(keys[key])}" for key in ("path", "target", "group") if key in keys]
+        if target is not None:
+            guessed = [each for each in guessed if not each.startswith("target")]
+        if not guessed:
+            raise
+        cure = "Name the column of labels with --target, or set" if target is None else "If that is wrong, set"
+        raise InputError(
+            f"{error}\nThis was read with a guess: {'; '.join(guessed)}. {cure} the keys under data in a sweep file."
+        ) from error
+
+
+def _from_content(path: Path, target: str | None) -> tuple[str, dict[str, Any], str]:
+    """The source, its keys and the task."""
+    from uqtrain.images.source_guess import guess_image_source
+
+    if path.is_dir():
+        return "images", {"backbone": _BACKBONE}, "multiclass"
+    if path.suffix.lower() == ".npz":
+        return "features", {}, "multilabel" if read_npz(path).is_multilabel else "multiclass"
+    cells, header = read_any_header(path)
+    if images := guess_image_source(path, cells, target):
+        keys = {"path": images.path_column, "folder": images.folder, "header": header} | _stated(images)
+        keys = {key: value for key, value in keys.items() if value is not None} | {"backbone": _BACKBONE}
+        return "images", keys, "multilabel" if images.multilabel else "multiclass"
+    table = guess_from_cells(path, cells, header, target)
+    keys = _stated(table) | ({"id": case} if (case := guess_id(cells, table.drop)) else {})
+    return "table", keys, "multilabel" if table.has_findings else "multiclass"
+
+
+def _stated(source: Any) -> dict[str, Any]:
+    """The fields that are keys of a sweep file, and not at their defaults."""
+    names = [f.name for f in fields(source) if getattr(source, f.name) != f.default]
+    return {name: getattr(source, name) for name in names if name not in {"path", "path_column", "multilabel"}}
+
+
+def _tried(source: str, path: Path, keys: dict[str, Any], task: str) -> Guess:
+    def spec() -> SweepSpec:
+        return load_sweep({"name": "guess", "data": {source: path, **keys}, "task": task, "space": {}}).spec
+
+    def read() -> Dataset:
+        return read_source(spec(), lambda images: outline_of_images(images, spec()))
+
+    keys, dataset, notes = dict(keys), read(), []
+    if source != "images" and _has_copies(dataset):
+        keys["duplicates"] = "group"
+    grouped = group_copies(dataset) if "duplicates" in keys else dataset
+    if "target" in keys and (rare := _too_rare(grouped)):
+        keys["recode"] = {**keys.get("recode", {}), **dict.fromkeys(rare)}
+        notes.append(
+            f"Too few cases to split have the class {a_few([repr(name) for name in rare], 12)}, so data.recode leaves "
+            "them out. To merge one with another class, write that in place of its null."
+        )
+        dataset = read()
+    if source != "images":
+        dataset = fit_to_keys(dataset, spec())
+    if not dataset.is_multilabel and (positive := positive_by_names(dataset.classes)) is not None:
+        keys["positive"] = dataset.classes[positive]
+    return Guess(source, keys, Inputs(spec(), dataset), notes)
+
+
+def _has_copies(dataset: Dataset) -> bool:
+    """With a few coarse features, many different cases are alike by chance, and cannot be kept together."""
+    most = max(4, _MOST_ALIKE * len(dataset))
+    return bool(loose_copies(dataset).size and np.bincount(row_contents(dataset)).max() <= most)
+
+
+def _too_rare(dataset: Dataset) -> list[str]:
+    """The classes that no split can share out. If they are much of the data, the target is more likely wrong."""
+    if dataset.is_multilabel:
+        return []
+    labels = np.unique(np.column_stack([dataset.labels, dataset.groups]), axis=0)[:, 0]
+    is_rare = np.bincount(labels) < _PARTS
+    if (~is_rare).sum() < 2 or is_rare[dataset.labels].mean() > _MOST_LEFT_OUT:
+        return []
+    return [name for name, rare in zip(dataset.classes, is_rare, strict=True) if rare]
+
+
+def _shown(value: str | tuple[str, ...]) -> str:
+    return repr(value) if isinstance(value, str) else a_few([repr(name) for name in value])
