@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from uqtrain.data import UNKNOWN
 from uqtrain.errors import InputError, a_few
 
 __all__ = [
@@ -25,7 +26,6 @@ __all__ = [
 ]
 
 MAX_CLASSES = 200
-UNKNOWN = -1  # The label of a finding that was not judged.
 
 
 @dataclass(frozen=True)
