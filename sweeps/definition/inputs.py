@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sweeps.definition.reading import positive_class, same_text
+from sweeps.definition.reading import positive_class, positive_notes, same_text
 from sweeps.definition.requirement import Requirement
 from sweeps.definition.spec import SweepSpec
 from uqtrain import plugins
@@ -88,7 +88,12 @@ class Inputs:
     def notes(self) -> list[str]:
         unused = int((self.splitter.held_out == Role.UNUSED).sum())
         note = f"{unused} rows are left out because they share a group, or are identical, with a test row."
-        return [*self.dataset.notes, *([note] if unused else []), *self._notes_on_nats()]
+        return [
+            *self.dataset.notes,
+            *([note] if unused else []),
+            *positive_notes(self.spec, self.dataset),
+            *self._notes_on_nats(),
+        ]
 
     def _notes_on_nats(self) -> list[str]:
         if self.spec.thresholds == "auto":
@@ -110,8 +115,6 @@ class Inputs:
         return self.problem({0: Fold(self.splitter.roles(0), preprocessor)})
 
     def _check_findings(self) -> None:
-        if self.dataset.labels.ndim != 2:
-            raise InputError("task: multilabel needs a label for each row and finding, and these are one for each row.")
         if self.spec.data.oversample != "none":
             raise InputError("data.oversample cannot balance several findings at once. Use class_weight: balanced.")
         if self.spec.data.positive is not None:

@@ -72,7 +72,8 @@ def remarks(verdict: dict[str, Any]) -> list[str]:
             "ratios pool the findings, and other figures are their mean."
         )
     if verdict["positive"] is not None:
-        lines.append(f"Positive class: {verdict['positive']}.")
+        guess = " That is a guess, which data.positive confirms or changes." if verdict["positive_guessed"] else ""
+        lines.append(f"Positive class: {verdict['positive']}.{guess}")
     if verdict["test_optimistic"]:
         lines.append(
             "The test figures are optimistic: with test_per_seed, one seed's test rows took part in the "

@@ -54,7 +54,14 @@ def validate(
         display.step("Reading the data")
         options, width = results.spec.data.options(), problem.features.shape[1]
         data = read_outside(
-            source, results.classes, manifest.encoding, width, options, labelled=labelled, **extracting(session)
+            source,
+            results.classes,
+            manifest.encoding,
+            width,
+            options,
+            labelled=labelled,
+            multilabel=manifest.has_findings,
+            **extracting(session),
         )
         configs = [each.config for each in (winner, *baselines)]
         applied = apply(session, results, configs, seeds, RowSets(data.features[None]))

@@ -98,9 +98,7 @@ class Criteria:
                 "Run it under another name with split.calibration, such as 0.15."
             )
         has_cut = has_findings or point is not None
-        thresholds = _thresholds(
-            rules, is_asked=changes.thresholds is not None, has_cut=has_cut
-        )
+        thresholds = _thresholds(rules, is_asked=changes.thresholds is not None, has_cut=has_cut)
         return cls(
             objectives=tuple(["missed"] if changes.refer and not changes.by else rules.by or ()),
             requirements=tuple(requirements),

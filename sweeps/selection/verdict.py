@@ -99,6 +99,7 @@ def verdict(
         "rules": criteria.as_json()["rules"],
         **compared(winner, choice),
         **({"findings": _by_finding(winner)} if sweep.manifest.has_findings else {}),
+        "positive_guessed": sweep.manifest.positive_guessed,
         "sets": sets.figures_on_test(winner.evaluation, criteria),
     }
     return found | {"warnings": warnings_of(winner, choice, found, seed)}

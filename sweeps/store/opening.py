@@ -8,6 +8,7 @@ from typing import Any
 
 from sweeps.credentials import without_credentials
 from sweeps.definition.inputs import Inputs
+from sweeps.definition.reading import is_positive_guessed
 from sweeps.definition.sweep_file import Sweep
 from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Manifest, installed_versions
@@ -60,6 +61,7 @@ def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
             trials=sweep.trials + len(sweep.extra_baselines),
             fixed_comparison=is_fixed_comparison,
             versions=installed_versions(),
+            positive_guessed=is_positive_guessed(spec, dataset),
         )
     )
 

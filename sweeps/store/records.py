@@ -64,6 +64,7 @@ class Manifest(BaseModel):
     trials: int
     fixed_comparison: bool
     versions: dict[str, str]
+    positive_guessed: bool = False
 
     @property
     def target(self) -> Target:

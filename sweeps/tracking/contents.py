@@ -109,6 +109,7 @@ class RunContents:
             "cause": self.config.cause and self.config.cause[:2000],
             "data.fingerprint": manifest.fingerprint,
             "data.positive": manifest.positive_name,
+            "data.positive_guessed": "true" if manifest.positive_guessed else None,
             "data.backbone": manifest.encoding.get("backbone"),
             "data.weights_sha256": manifest.encoding.get("weights_sha256"),
             "device": ", ".join(sorted({source.device for source in sources})),

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["prepare", "sync", "sync_folder"]
 
 _STAMP = "uqsweep.synced"  # Set last, so that a run that was cut off in the middle is done again.
-_OPTIONAL_TAGS = ("winner", "cause", "baseline", "warnings")
+_OPTIONAL_TAGS = ("winner", "cause", "baseline", "warnings", "data.positive_guessed")
 _STATUS = {
     "finished": "FINISHED",
     "raced_out": "FINISHED",
