@@ -47,10 +47,9 @@ def rules_used(criteria: dict[str, Any]) -> str:
     rules, own = [*criteria["requirements"]], criteria["rules"]
     rules += [f"at most {own['refer'] * 100:g}% referred"] if own["refer"] else []
     rules += [f"a cut for {own['operating_point']}"] if own["operating_point"] else []
-    rules.append(f"accuracy within {criteria['accuracy_margin']:g} of the best")
-    text = (
-        f"Chosen on validation by {' then '.join(criteria['objectives'])}, with {' and '.join(rules)}: {own['source']}."
-    )
+    closeness = f"accuracy within {criteria['accuracy_margin']:g} of the best"
+    listed = " and ".join(filter(None, [", ".join(rules), closeness]))
+    text = f"Chosen on validation by {' then '.join(criteria['objectives'])}, with {listed}: {own['source']}."
     return text + (f" The sweep file's {' and '.join(own['set_aside'])} is set aside." if own["set_aside"] else "")
 
 

@@ -30,6 +30,7 @@ def warnings_of(winner: Candidate, choice: Choice, found: dict[str, Any], seed: 
         _no_better_than_majority(found["majority"], has_cut=has_findings or bool(criteria.operating_point)),
         _no_better_than_baselines(found["baselines"], criteria.objectives[0]),
         _networks_lose(choice),
+        None if has_findings else _test_falls_short(winner, criteria),
         *(
             [_findings_at_chance(winner), _few_test_cases(winner)]
             if has_findings
@@ -47,6 +48,21 @@ def _seed_falls_short(winner: Candidate, criteria: Criteria, seed: int) -> str |
         return None
     rules = a_few([f"{rule} ({value:.3g})" for rule, value in missed.items()])
     return f"Seed {seed}, the exported model, misses {rules} on its own validation rows. All seeds together meet it."
+
+
+def _test_falls_short(winner: Candidate, criteria: Criteria) -> str | None:
+    """A rule that was just met on validation is missed on test half of the time, so only a clear miss is told."""
+    rules = [each for each in [criteria.operating_point, *criteria.requirements] if each and each.class_name is None]
+    found, missed = estimates(winner, "test", metrics=[each.metric for each in rules]), []
+    for rule in rules:
+        own = found[rule.metric]
+        if own.high < rule.bound if rule.operator[0] == ">" else own.low > rule.bound:
+            missed.append(f"{rule}, with {own.mean:.3f} ({own.low:.3f} to {own.high:.3f})")
+    return (
+        f"On test rows the chosen model clearly misses {' and '.join(missed)}."
+        if missed and not winner.broken
+        else None
+    )
 
 
 def _seed_refers_otherwise(winner: Candidate, seed: int) -> str | None:

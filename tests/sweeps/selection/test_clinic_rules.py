@@ -176,6 +176,20 @@ def test_a_model_that_never_finds_the_ill_is_called_out(tmp_path):
         assert all(part in text for part in expected)
 
 
+def test_a_rule_that_test_rows_clearly_miss_is_named(tmp_path):
+    table = visits(3000)
+    table.loc[table["site"] == "south", "a"] -= 2  # The test site's ill look healthier.
+    table.to_csv(tmp_path / "visits.csv", index=False)
+    keys = {"name": "s", "data": {"table": tmp_path / "visits.csv", "drop": "patient"}, "seeds": 3}
+    keys |= {"split": {"test_where": {"site": "south"}}, "space": {"method": "logistic"}}
+    sweep = sweeps.load(run_here(keys, tmp_path).folder.path)
+    told = [
+        " ".join(sweep.best(operating_point=f"{m}>=0.9", require=[])["warnings"])
+        for m in ("sensitivity", "specificity")
+    ]
+    assert ["clearly misses" in text for text in told] == [True, False]
+
+
 def test_a_seed_that_misses_what_the_mean_meets_is_named(sweep, clinic):
     best = sweep.best()
     rows = rows_of(sweep).query("wrong").groupby("seed")["uncertain"].mean()
