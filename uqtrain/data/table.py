@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from uqtrain.data import columns
 from uqtrain.data.cells import UNNAMED, frame_cells, naming, read_typed_cells
 from uqtrain.data.dataset import Dataset
-from uqtrain.data.findings import judged, read_findings, target_columns
+from uqtrain.data.findings import is_no_finding, judged, read_findings, target_columns
 from uqtrain.data.numerals import (
     OTHER_MARK,
     blank_missing,
@@ -66,6 +66,12 @@ def read_table(source: TableSource) -> Dataset:
             labels, notes = read_findings(cells, targets, source)
             labels, left_out = judged(labels)
             notes += left_out
+            for name in filter(is_no_finding, cells.columns.difference([*targets, *aside, *categorical])):
+                aside.append(name)
+                notes.append(
+                    f"Column {name!r} would give the findings away, so it is left out. "
+                    "List it in data.drop to confirm, or in data.categorical to use it."
+                )
         else:
             labels, notes = _classes(cells[targets[0]], source, literal=targets[0] in categorical)
         numbers = cells.index.get_indexer(labels.index)  # A row keeps its number when others are left out.

@@ -16,7 +16,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     ("name", "read", "least_accuracy"),
     [
         ("wdbc-kaggle-data.csv", "569 rows, 30 features, 2 classes", 0.94),
-        ("winequality-red.csv", "1,599 rows, 11 features, 6 classes", 0.53),
+        ("winequality-red.csv", "1,599 rows in 1,359 groups, 11 features, 6 classes", 0.53),
         ("processed.cleveland.data", "303 rows, 13 features, 5 classes", 0.52),
         ("credit.csv", "1,000 rows, 61 features, 2 classes", 0.7),
     ],
