@@ -118,8 +118,11 @@ def from_flags(cells: pd.DataFrame, recode: Recode | None, *, gaps_unknown: bool
 
     findings = {}
     for name in cells.columns:
-        written = _with_gaps(as_text(cells[name]), recode)
+        text = as_text(cells[name])
+        written = _with_gaps(text, recode)
         findings[name] = written.map({value: flag(value) for value in written.unique()})
+        if (text == "").any():  # Beside empty cells, NA is not just a way to write one.
+            findings[name] = findings[name].mask(written != text, UNKNOWN)
         if (unclear := findings[name].isna()).any():
             example = ", ".join(f'"{value}": {"null" if value else 0}' for value in written[unclear].unique()[:3])
             raise InputError(

@@ -90,7 +90,7 @@ def _is_wanted(label: str, classes: Sequence[str]) -> bool:
 
 def _number(text: str) -> float | None:
     with suppress(ValueError):
-        return float(text)
+        return float(text.replace("\u2212", "-"))
     return None
 
 

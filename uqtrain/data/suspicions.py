@@ -60,10 +60,11 @@ def missing_code(values: np.ndarray) -> float | None:
         if code not in _MISSING_CODES or len(others := np.unique(values[values != code])) < 2:
             continue
         gap, span = np.abs(others - code).min(), others[-1] - others[0]
+        is_apart = gap > 3 * np.median(np.diff(others)) and gap > span * (0.5 if (values == code).sum() > 1 else 3)
         if code == -1:  # It may as well be a step of a short scale.
             if others[0] >= 0 and len(others) > 10 and (values == code).sum() > 1:
                 return float(code)
-        elif (code < 0 <= others[0]) or (gap > span / 2 and (values == code).sum() > 1) or gap > 3 * span:
+        elif code < 0 <= others[0] or is_apart:
             return float(code)
     return None
 
@@ -90,7 +91,7 @@ def finding_separator(labels: pd.Series) -> str | None:
         recurring = sum(uses[name] > 1 for name in combined)
         # A comma or a plus may be part of a class's name, so those need more evidence than a bar.
         is_clear = recurring > len(combined) / 2 and any(names <= combined for names in lists if len(names) == 1)
-        if len(uses) <= MAX_CLASSES and (is_clear or (recurring and mark in "|;")):
+        if len(uses) <= MAX_CLASSES and (is_clear or mark == "|" or (recurring and mark == ";")):
             return mark
     return None
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from uqtrain.data.cells import UNNAMED
 from uqtrain.data.columns import name_words
 from uqtrain.data.findings import flag_of, is_no_finding
-from uqtrain.data.numerals import blank_missing
+from uqtrain.data.numerals import blank_missing, parse_numbers
 from uqtrain.data.recoding import Recode, match_label, written_labels
 from uqtrain.data.spelling import as_text, find_column, match_name, name_key
 from uqtrain.data.suspicions import finding_separator
@@ -107,12 +108,21 @@ def _values(column: pd.Series) -> list[str]:
 
 
 def _is_finding(column: pd.Series) -> bool:
-    """Whether it holds 1, 0, -1 and gaps alone, and is not named as a detail of the patient or the split."""
+    """Whether it holds 1, 0, -1 and gaps, and is not named as a detail of the patient or the split.
+
+    A stray word does not count against it, so that the word is refused rather than the finding lost.
+    """
     if _DETAIL_WORDS.intersection(name_words(str(column.name))) or column.iloc[:_SAMPLE_ROWS].nunique() > _FEW_VALUES:
         return False
     values = [value for value in _values(column) if value]
-    is_flags = all(flag_of(value) is not None or match_label(["-1"], value) for value in values)
-    return is_flags and bool(values) and not all(value.isalpha() and len(value) == 1 for value in values)
+    flags = [value for value in values if flag_of(value) is not None or match_label(["-1"], value)]
+    strays = pd.Series([value for value in values if value not in flags], dtype=str)
+    if not flags or all(value.isalpha() and len(value) == 1 for value in flags):  # F may be female.
+        return False
+    text = as_text(column)
+    return strays.empty or bool(
+        not np.isfinite(parse_numbers(strays)).any() and text.isin(flags).sum() > text.isin(strays).sum()
+    )
 
 
 def _recode_of_flags(cells: pd.DataFrame, *, several: bool) -> Recode | None:

@@ -99,7 +99,12 @@ def list_images(source: ImageSource) -> Listing:
 
 
 def list_unlabelled(source: ImageSource) -> tuple[list[str], list[Path]]:
-    return list_new_images(source, {"path": source.path_column, "folder": source.folder, "header": source.header})[1:]
+    """The ids and files of a source's images, whatever their labels. Those that do not exist are passed over."""
+    if source.path.is_file() and not is_image(source.path):
+        table, column, paths = read_labels_file(source, allow_absent=True)
+        found = {name: path for name, path in zip(table[column], paths, strict=True) if path}
+        return list(found), list(found.values())
+    return list_new_images(source, {})[1:]
 
 
 def list_new_images(source: ImageSource, keys: Mapping[str, Any]) -> tuple[pd.DataFrame, list[str], list[Path]]:

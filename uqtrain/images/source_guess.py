@@ -34,7 +34,9 @@ def guess_image_source(path: Path, cells: pd.DataFrame, target: str | None) -> I
     with naming(path):
         folder, files = _locate(listed, path.parent)
         group = _group(cells, names)
-        guess = guess_target(cells.drop(columns=[column, group], errors="ignore"), target, of_images=True)
+        present = names.isin([name for name, file in zip(listed, files, strict=True) if file])
+        rows = cells[present] if present.sum() > len(cells) / 2 else cells  # Not a row of totals, for one.
+        guess = guess_target(rows.drop(columns=[column, group], errors="ignore"), target, of_images=True)
     labels = written_labels(cells[guess.columns[0]], guess.label_end)
     source = ImageSource(
         path,
@@ -77,6 +79,8 @@ def _locate(names: list[str], home: Path) -> tuple[str | None, list[Path | None]
     except InputError:  # The names come twice, as they do with a folder of masks.
         if len(choices := _folders_with(names, home)) != 1:
             raise
+        return choices[0]
+    if not any(files) and len(choices := _folders_with(names, home)) == 1:
         return choices[0]
     roots = {
         path.parents[min(len(PureWindowsPath(name).parts), len(path.parents)) - 1]

@@ -60,11 +60,20 @@ def staged():
 
 
 def test_a_column_for_each_finding_with_patients_in_the_paths():
-    out, spec = init(*mined_labels())
+    table, files = mined_labels()
+    out, spec = init(table, [f"unpacked/{name}" for name in files])
     assert (spec.task, spec.data.target, spec.data.group) == ("multilabel", ["Edema", "Fracture"], "patient")
     assert "120 rows in 60 groups, 2 findings (Edema 60, Fracture 60). Unknown labels: 1." in out
     assert 'recode: {"-1": null, "": "0"}' in out
     assert staged().fingerprint() == read("sweep.yaml").fingerprint()
+
+
+def test_a_stray_word_among_flags_is_refused_and_loses_no_finding():
+    table, files = mined_labels()
+    for name in files:
+        write(Path(name), PICTURE)
+    pd.DataFrame(table | {"Edema": ["see report", *EDEMA[1:]]}).to_csv("train.csv", index=False)
+    assert "Line 2 has 'see report' in column 'Edema'" in command("init", "train.csv").err
 
 
 def test_a_row_for_each_box_and_names_without_extension_beside_masks():

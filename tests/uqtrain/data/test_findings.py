@@ -45,6 +45,11 @@ def test_a_column_for_each_finding(write):
     assert "Left out 1 row in which every finding is unknown." in dataset.notes
 
 
+def test_na_is_an_empty_cell_unless_the_column_has_those_too(write):
+    dataset = read_table(TableSource(write("age,Mass,Edema\n51,NA,NA\n62,1,\n43,0,\u22121.0\n"), **MINED))
+    assert dataset.labels.tolist() == [[0, U], [1, 0], [0, U]]
+
+
 @pytest.mark.parametrize(
     ("text", "keys", "message"),
     [

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from uqtrain.data.duplicates import group_copies, note_copies
-from uqtrain.data.table import TableSource, read_table, table_from_frame
+from uqtrain.data.table import TableSource, guess_source, read_table, table_from_frame
 from uqtrain.errors import InputError
 from uqtrain.new_rows import read_new_rows
 from uqtrain.outside import read_outside
@@ -60,3 +60,8 @@ def test_case_ids_are_the_users_own_text(tmp_path):
     file.write_text("case,x,label\nA,5,a\nA,3,b\n")
     with pytest.raises(InputError, match=r"Line 3 has 'A'.*data\.group"):
         read_table(TableSource(file, None, id="case"))
+
+
+def test_a_record_number_after_each_label_is_found_and_cut_off(tmp_path):
+    (file := tmp_path / "t.data").write_text("".join(f"{n % 7},2,3,4,5,6,7,{'ab'[n % 2]}.|{900 - n}\n" for n in ROWS))
+    assert read_table(guess_source(file)).classes == ("a", "b")
