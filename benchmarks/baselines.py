@@ -82,4 +82,4 @@ def _network(problem: Problem, settings: Settings) -> nn.Module:
 def _tensors(problem: Problem, seed: int, device: str) -> list[Tensor]:
     training = problem.training_set(seed, without_temperature_rows=False)
     held_out = problem.evaluation_set(seed, Role.VALIDATION, Role.TEST)
-    return [torch.as_tensor(array, device=device) for array in (*training, held_out.inputs, held_out.labels)]
+    return [torch.as_tensor(array, device=device) for array in (*training[:2], held_out.inputs, held_out.labels)]

@@ -225,7 +225,7 @@ class _Reader:
             raise InputError(
                 f"{place(labels, unknown)}, which is not a class of the sweep ({a_few(self.classes, 12)}). "
                 f"{counted(int(unknown.sum()), 'row')} in all have such labels: {a_few(sorted(set(labels[unknown])))}. "
-                "Rename or remove them."
+                "Rename or remove them, or go on without labels (--no-labels)."
             )
         if absent := [name for name in self.classes if name not in set(names)]:
             notes.append(f"No row has the class {a_few([repr(name) for name in absent], 12)}.")

@@ -33,13 +33,16 @@ _COMMENTS = {
     "positive": "the class whose sensitivity is meant (a guess: check it)",
     "backbone": "for chest X-rays; or any timm model, such as timm:resnet18.a1_in1k",
 }
+_OVERSAMPLING = "  # oversample: random      # or smote: balance the classes of the training rows\n"
+_FINDINGS = "task: multilabel            # several findings a case\n"
+# At a rare finding's cut most errors are false alarms, and UAcc would favour a model that flags them all.
+_OBJECTIVE_FOR_FINDINGS = "auroc          # the mean over findings; each then gets its best threshold by UAcc"
 _TEMPLATE = """\
 # `uqsweep check` shows what this reads and plans, and `uqsweep run` runs it.
 name: {name}
 data:
 {data}
   # pca: 50                 # keep this many principal components
-  # oversample: random      # or smote: balance the classes of the training rows
 {task}split:
   validation: 0.15
   test: 0.15
@@ -65,9 +68,9 @@ thresholds: auto
 search:
   trials: 16                # distinct configurations; raise it later, and only new ones are trained
   blend: true               # a weighted mean of the finalists joins the field
-  objective: uacc
+  objective: {objective}
   require: [usen>=0.5]      # catch at least half of the errors
-  # operating_point: sensitivity>=0.95   # of two classes: move the cut to find so many of the ill
+  # operating_point: sensitivity>=0.95   # move the cut to find so many of the ill
 """
 
 
@@ -90,7 +93,8 @@ def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str
     text = _TEMPLATE.format(
         name=_yaml(name),
         data="\n".join(lines),
-        task="task: multilabel            # several findings a case\n" if inputs.dataset.is_multilabel else "",
+        task=_FINDINGS if inputs.dataset.is_multilabel else _OVERSAMPLING,
+        objective=_OBJECTIVE_FOR_FINDINGS if inputs.dataset.is_multilabel else "uacc",
         # Trees gain nothing on a backbone's many dense features, and are slow there.
         baselines=f"baselines: [logistic{', random_forest, boosting' if source == 'table' or is_narrow else ''}]",
         epochs=epochs,

@@ -24,4 +24,5 @@ space:
 thresholds: auto
 search:
   sampler: grid
+  objective: auroc
   blend: true

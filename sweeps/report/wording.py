@@ -61,7 +61,8 @@ def remarks(verdict: dict[str, Any]) -> list[str]:
         rules_used(verdict) + pooling,
         f"Flagging nothing would give test UAcc {verdict['flag_nothing']['test']:.3f}, and catch no error.",
         f"The 95% test intervals cover {verdict['intervals']['test']}. A seed has "
-        f"{verdict['test_errors']:.1f} errors in {verdict['test_rows']:,.0f} test rows.",
+        f"{verdict['test_errors']:.1f} errors in {'the findings of ' if 'findings' in verdict else ''}"
+        f"{verdict['test_rows']:,.0f} test rows.",
     ]
     if (defined := verdict["test"]["usen"]["seeds"]) < verdict["seeds"]:
         lines.append(f"USen rests on the {defined} seeds that have a test error.")

@@ -104,7 +104,7 @@ def _image_files(results: Results, rows: np.ndarray, moved_to: Path | None) -> l
         raise InputError(
             f"A stress test needs the images, and {where}. Name their folder or labels file with --images."
         )
-    listing = list_images(image_source(data))
+    listing = list_images(image_source(data, results.spec.task))
     paths, ids = (
         dict(zip(listing.ids.tolist(), listing.paths, strict=True)),
         results.folder.read_rows()[0][rows].tolist(),
