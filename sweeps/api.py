@@ -174,11 +174,16 @@ class StoredSweep:
             found["intervals"][split] = interval_method(self._results.manifest, split)
         return found
 
-    def report(self, *, columns: Names = None, pdf: bool = False, **rules: Unpack[Rules]) -> Path:
-        """Write `report/index.html`, with a breakdown by each of `columns`, and the figures as PDF if asked."""
+    def report(
+        self, *, columns: Names = None, pdf: bool = False, cases: bool | None = None, **rules: Unpack[Rules]
+    ) -> Path:
+        """Write `report/index.html`, with subgroups by each of `columns`, and the figures as PDF if asked.
+
+        `cases=False` leaves out patients' images, ids and file paths, from this report and from later ones.
+        """
         from sweeps.report.page import write_report
 
-        return write_report(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf)
+        return write_report(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf, cases=cases)
 
     def export(
         self,
@@ -277,7 +282,9 @@ class StoredSweep:
         """Bring any report, and MLflow, in line with what was just stored."""
         display.step("Writing to the report and MLflow")
         if (self._results.folder.report / "index.html").exists():
-            self.report()
+            from sweeps.report.page import write_report
+
+            write_report(self._results, self._choice({}))  # With the options that it last had.
         try:
             self.sync()
         except (UnfinishedError, InputError) as error:

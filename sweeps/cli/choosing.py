@@ -96,13 +96,17 @@ def report(
     sets: Sets = None,
     sets_by_class: SetsByClass = None,
     reset: Reset = False,
-    column: Annotated[list[str] | None, Option(help="Add a breakdown by this column. Repeatable.")] = None,
+    column: Annotated[list[str] | None, Option(help="Add subgroups by this column. Repeatable.")] = None,
     pdf: Annotated[bool, Option("--pdf", help="Write the figures as PDF as well as SVG.")] = False,
+    cases: Annotated[
+        bool | None,
+        Option("--cases/--no-cases", help="Show patients' images, ids and file paths. Later reports do the same."),
+    ] = None,
 ) -> None:
     """Write DIR/report/index.html, with its tables and figures as files, and attach it in MLflow."""
     rules = rules_among(locals())
     sweep = sweeps.load(folder)
-    print(sweep.report(columns=column, pdf=pdf, **rules), flush=True)
+    print(sweep.report(columns=column, pdf=pdf, cases=cases, **rules), flush=True)
     print(sweep.rules(**rules), file=sys.stderr)
     try:
         sweep.sync()

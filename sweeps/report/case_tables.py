@@ -7,19 +7,18 @@ import numpy as np
 import pandas as pd
 
 from sweeps.evaluation.results import ALL, Setup, SplitName
+from sweeps.report.columns import Columns
 from sweeps.report.formats import Amount, Table
-from uqtrain.data.spelling import find_column
-from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS, Counts
 from uqtrain.metrics.statistics import defined_mean
 from uqtrain.rules import FindingRules
 
-__all__ = ["breakdown", "confidently_wrong", "mean_on_test", "per_class", "percentage_uncertainty"]
+__all__ = ["breakdown", "common_mistakes", "confidently_wrong", "mean_on_test", "per_class", "percentage_uncertainty"]
 
 ORDINARY = ("accuracy", "auroc", "f1", "precision", "sensitivity", "specificity", "brier", "ece")
 UNCERTAINTY = ("uacc", "uauroc", "uf1", "upre", "usen", "uspe", "tc", "tu", "fc", "fu")
 _COUNTERPARTS = {"accuracy": "uacc", "auroc": "uauroc", "precision": "upre", "sensitivity": "usen"}
-_MOST_WRONG_ROWS = 16
+_MOST_MISTAKES = 10
 
 
 def per_class(setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Table:
@@ -54,17 +53,15 @@ def percentage_uncertainty(setups: Sequence[Setup]) -> Table:
     return Table("Percentage uncertainty", caption, rows)
 
 
-def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Table:
-    """By true class, within each value of the source's `column` if one is given."""
+def breakdown(setup: Setup, column: str | None, split: SplitName = "test", *, binned: bool = False) -> Table:
+    """By true class, within each value of the source's `column` if one is given, or within its `binned` values."""
     sweep, cases = setup.evaluation.sweep, _cases(setup, split)
     cases["class"] = cases["class"].astype(str)
     parts, keys = [cases], ["class"]
     if column is not None:
-        columns = sweep.folder.read_rows()[1]
-        if columns.columns.empty:
-            raise InputError("This sweep's data has no column of text or of few values to break results down by.")
-        column = find_column(columns, column, key="Only columns of text or of few values can break results down")
-        cases["value"] = columns[column].to_numpy()[cases["row"]]
+        columns = Columns(sweep)
+        column = columns.find(column)
+        cases["value"] = (columns.groups if binned else columns.values)(column)[cases["row"].to_numpy()]
         parts, keys = [cases.assign(**{"class": "(all)"}), cases], ["value", "class"]
 
     def figures(key: tuple[Any, ...], group: pd.DataFrame) -> dict[str, Any]:
@@ -86,26 +83,36 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Ta
     return Table(f"By {column or 'true class'}", caption, rows)
 
 
-def confidently_wrong(setup: Setup) -> Table:
-    sweep = setup.evaluation.sweep
-    cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
-    keys = ["row", "class"]
-    seen, missed = cases.groupby(keys).size(), cases[cases["wrong"] & ~cases["uncertain"]].groupby(keys)
-    counts = pd.DataFrame({"missed": missed.size(), "seen": seen}).dropna()
-    worst = counts.assign(share=counts["missed"] / (counts["seen"] + 2)).nlargest(_MOST_WRONG_ROWS, "share")
-    ids = sweep.folder.read_rows()[0]
+def common_mistakes(setup: Setup) -> Table:
+    """For more classes than a matrix shows at a glance."""
+    cases, seeds = _cases(setup, "test"), setup.evaluation.seeds
+    sizes, flags = cases["class"].value_counts(), cases[cases["wrong"]].groupby(["class", "predicted"])["uncertain"]
+    commonest = flags.agg(["size", "sum"]).nlargest(_MOST_MISTAKES, "size")
     rows = [
-        {
-            "id": str(ids[row]),
-            "true class": truth,
-            "taken for": missed.get_group((row, truth))["predicted"].mode()[0],
-            "seeds wrong and certain": int(times),
-            "of seeds held out": int(held_out),
-        }
-        for (row, truth), times, held_out in zip(worst.index, worst["missed"], worst["seen"], strict=True)
+        {"true class": truth, "taken for": taken, "rows in a seed": Amount(wrong / seeds)}
+        | {"share of the true class": wrong / sizes[truth], "missed with confidence": Amount((wrong - flagged) / seeds)}
+        for (truth, taken), wrong, flagged in commonest.itertuples()
     ]
-    caption = "Validation and test rows. Check their labels first. A table's rows are numbered from 0."
-    return Table("Most often wrong with confidence", caption, rows)
+    return Table("The commonest mistakes", "The test rows of all seeds, pooled.", rows)
+
+
+def confidently_wrong(setup: Setup) -> Table:
+    """Every case that some seed missed. One that was held out only once or twice does not come first."""
+    cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
+    keys, missed = ["row", "class"], cases[cases["wrong"] & ~cases["uncertain"]]
+    answers = missed.groupby([*keys, "predicted"]).size().sort_values(ascending=False, kind="stable")
+    found = answers.reset_index().drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()
+    found = found.join(missed.groupby(keys).size().rename("missed")).join(cases.groupby(keys).size().rename("seen"))
+    order = np.argsort(-(found["missed"] / (found["seen"] + 2)).to_numpy(), kind="stable")
+    ids = setup.evaluation.sweep.folder.read_rows()[0]
+    rows = [
+        {"id": str(ids[row]), "true class": truth, "taken for": taken}
+        | {"seeds wrong and certain": int(times), "of seeds held out": int(held_out)}
+        for (row, truth), taken, times, held_out in found.iloc[order].itertuples()
+    ]
+    caption = "Validation and test rows that were wrong and not referred. Check their labels first."
+    is_numbered = np.char.isdigit(ids.astype(str)).all() and setup.evaluation.sweep.spec.data.id is None
+    return Table("Most often wrong with confidence", caption + (" Rows count from 0." if is_numbered else ""), rows)
 
 
 def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:

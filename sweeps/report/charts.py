@@ -8,7 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from sweeps.evaluation.results import Setup, SplitName
-from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, shortened
+from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, wrapped
 from sweeps.report.formats import exact_text
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.predictions import ratio
@@ -24,21 +24,21 @@ __all__ = [
     "uncertainty_confusion",
 ]
 
-_MOST_ANNOTATED_CLASSES = 12
+_FEW_CLASSES, _MOST_NAMED_CLASSES = 4, 40
 _GOOD_TO_BAD = ["#d6e8f5", "#fdf0d5", "#f6c9b0"]  # Right, a needless referral, a missed error.
 
 
 @chart
 def uncertainty_confusion(setup: Setup, split: SplitName) -> Figure:
     tc, tu, fc, fu = (count[:, setup.position].mean() for count in setup.evaluation.counts(split))
-    cells, names = np.array([[tc, fc], [fu, tu]]), [["TC", "FC"], ["FU", "TU"]]
+    cells, names = np.array([[tc, fc], [fu, tu]]), [["right (TC)", "missed (FC)"], ["needless (FU)", "caught (TU)"]]
     figure, axes = new_axes(f"Uncertainty confusion matrix, {split}", grid=False, left=0.19)
     axes.imshow(np.array([[0, 1], [0.5, 0]]), cmap=ListedColormap(_GOOD_TO_BAD), aspect="auto")
     for (row, column), rows in np.ndenumerate(cells):
         text = f"{names[row][column]}\n{rows:,.1f}\n{rows / cells.sum():.1%}"
         axes.text(column, row, text, ha="center", va="center", size=11)
     axes.set_xticks([0, 1], ["correct", "incorrect"])
-    axes.set_yticks([0, 1], ["certain", "uncertain"])
+    axes.set_yticks([0, 1], ["certain:\nkept", "uncertain:\nreferred"])
     at_its_own = f"mean rows in a seed, at threshold {exact_text(setup.threshold)}"
     axes.set_xlabel("all findings of all rows, mean in a seed" if setup.evaluation.has_findings else at_its_own)
     return figure
@@ -46,19 +46,32 @@ def uncertainty_confusion(setup: Setup, split: SplitName) -> Figure:
 
 @chart
 def confusion(setup: Setup, split: SplitName) -> Figure:
-    cells = setup.evaluation.predictions(split).confusion.mean(0)
-    shares = np.nan_to_num(ratio(cells, cells.sum(1, keepdims=True)))
+    """Of many classes it is a larger figure, whose columns go by the numbers of its rows."""
+    cells, classes = setup.evaluation.predictions(split).confusion.mean(0), setup.evaluation.sweep.classes
+    shares, size = np.nan_to_num(ratio(cells, cells.sum(1, keepdims=True))), len(classes)
     figure, axes = new_axes(f"Confusion matrix, {split}", grid=False, fitted=True)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    if len(cells) <= _MOST_ANNOTATED_CLASSES:
-        for (row, column), rows in np.ndenumerate(cells):
-            colour, size = "white" if shares[row, column] > 0.6 else "black", 11 if len(cells) < 5 else 7
-            axes.text(column, row, f"{rows:,.1f}", ha="center", va="center", color=colour, size=size)
-        names = [shortened(name, 16) for name in setup.evaluation.sweep.classes]
-        slanted = sum(map(len, names)) > 36
-        axes.set_xticks(range(len(names)), names, rotation=30 * slanted, ha="right" if slanted else "center")
-        axes.set_yticks(range(len(names)), names)
-    axes.set(xlabel="predicted class (mean rows in a seed)", ylabel="true class")
+    axes.set_ylabel("true class")
+    if size > _MOST_NAMED_CLASSES:
+        axes.set_xlabel("predicted class, numbered from 0 in the order of the data")
+        return figure
+    if size <= _FEW_CLASSES and max(map(len, classes)) <= 24:
+        texts = np.vectorize("{:,.1f}".format)(cells)
+        axes.set_xticks(range(size), [wrapped(name, 40 // size) for name in classes])
+        axes.set_yticks(range(size), [wrapped(name, 12) for name in classes])
+        axes.set_xlabel("predicted class (mean rows in a seed)")
+    else:
+        texts = np.where(shares >= 0.005, np.vectorize("{:.0f}".format)(100 * shares), np.where(shares > 0, "<1", ""))
+        names = [f"{wrapped(name, 40)}  {number:>2}" for number, name in enumerate(classes, 1)]
+        row_inches = 0.15 * (2 + max(name.count("\n") for name in names))
+        figure.set_size_inches(max(6.5, 3.5 + 0.4 * size), max(3.5, 1 + row_inches * size))
+        axes.set_xticks(range(size), [str(number) for number in range(1, size + 1)])
+        axes.set_yticks(range(size), names)
+        axes.set_xlabel("predicted class, by its number (% of the true class's rows)")
+    for (row, column), text in np.ndenumerate(texts):
+        if text:
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            axes.text(column, row, str(text), ha="center", va="center", color=colour, size=10, in_layout=False)
     return figure
 
 
@@ -70,7 +83,7 @@ def entropy_densities(setup: Setup, split: SplitName) -> Figure:
     for name, rows, colour in ("correct", ~predictions.wrong, BLUE), ("incorrect", predictions.wrong, ORANGE):
         if (entropy := predictions.uncertainty[rows & (predictions.weights > 0)].clip(*edges[[0, -1]])).size:
             density = np.histogram(entropy, edges, density=True)[0]
-            label = f"{name}, mean {entropy.mean():.2f}"
+            label = f"{name}, pooled mean {entropy.mean():.2f}"
             axes.stairs(density, edges, fill=True, color=colour, alpha=0.5, label=label)
             axes.axvline(entropy.mean(), color=colour, linewidth=1)
     _mark_threshold(axes, setup)
@@ -111,7 +124,7 @@ def risk_coverage(setup: Setup, split: SplitName) -> Figure:
     _line_with_band(axes, coverage, risks, BLUE, "mean, and 90% of seeds")
     tc, tu, fc, fu = (count[setup.position] for count in setup.evaluation.counts(split).pooled())
     axes.plot((tc + fc) / (tc + tu + fc + fu), ratio(fc, tc + fc), "o", color=ORANGE, label="at the threshold")
-    axes.set(xlabel="coverage", ylabel="error rate among certain rows", xlim=(0, 1))
+    axes.set(xlabel="coverage: the share of rows kept", ylabel="error rate among kept rows", xlim=(0, 1))
     axes.set_ylim(bottom=0)
     axes.legend(loc="upper left")
     return figure
@@ -135,7 +148,7 @@ def reliability(setup: Setup, split: SplitName) -> Figure:
 
 @chart
 def loss_curves(setup: Setup, _: SplitName) -> Figure:
-    figure, axes = new_axes("Loss: mean, and 90% of seeds")
+    figure, axes = new_axes("Loss in training: mean, and 90% of seeds")
     labels = {"training": "training, with noise", "validation": "validation, without"}
     for (name, curves), colour in zip(setup.evaluation.loss_curves().items(), (BLUE, ORANGE), strict=True):
         _line_with_band(axes, np.arange(1, curves.shape[1] + 1), curves, colour, labels[name])

@@ -130,12 +130,12 @@ def findings(verdict: dict[str, Any], *, with_intervals: bool = False) -> Table:
 def prediction_sets(verdict: dict[str, Any]) -> Table:
     rows = [
         {"calibrated": "by class" if each["by_class"] else "overall", "aim": f"{each['target']:g}"}
-        | {"coverage": each["coverage"]["mean"], "SD": each["coverage"]["std"]}
+        | {"holds the truth": each["coverage"]["mean"], "SD": each["coverage"]["std"]}
         | {"worst class": min(own["mean"] for own in each["class_coverage"].values())}
         | {"size": each["size"]["mean"], "one class": each["single"]["mean"], "empty": each["empty"]["mean"]}
         for each in verdict["sets"]
     ]
-    caption = "Test rows, each patient weighing the same. Coverage is how often a set holds the true class."
+    caption = "Test rows, each patient weighing the same. A set should hold the true class as often as its aim."
     return Table("Prediction sets", caption, rows)
 
 

@@ -1,6 +1,7 @@
 """The look that all charts share. Nothing here touches pyplot, and so a notebook's own figures."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable
 from functools import wraps
@@ -10,7 +11,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-__all__ = ["BLUE", "GREY", "ORANGE", "PALETTE", "chart", "new_axes", "rendered", "shortened"]
+__all__ = ["BLUE", "GREY", "ORANGE", "PALETTE", "chart", "new_axes", "rendered", "wrapped"]
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31"]
@@ -69,5 +70,6 @@ def rendered(figure: Figure, kind: str) -> bytes:
     return buffer.getvalue()
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def wrapped(name: str, width: int) -> str:
+    """On several lines and never cut, since two names may differ only at their ends."""
+    return textwrap.fill(name, width)

@@ -5,13 +5,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweeps.evaluation.results import Setup, SplitName
-from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, shortened
+from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, wrapped
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.statistics import defined_mean
 
 __all__ = ["outcomes", "rates"]
 
-_INCHES_A_FINDING = 0.22
+_INCHES_A_LINE = 0.16
 
 
 @chart
@@ -29,7 +29,7 @@ def rates(setup: Setup, split: SplitName) -> Figure:
 @chart
 def outcomes(setup: Setup, split: SplitName) -> Figure:
     """Each finding's uncertainty confusion matrix, as one bar."""
-    figure, axes, views = _row_for_each_finding(setup, f"What becomes of a row, {split}")
+    figure, axes, views = _row_for_each_finding(setup, f"What becomes of a case, {split}")
     cells = {"fc": ("wrong, kept", ORANGE), "tu": ("wrong, referred", PALETTE[4])}
     cells |= {"fu": ("right, referred", PALETTE[5]), "tc": ("right, kept", BLUE)}
     counts = np.array([[setup.values(cell, split, view).sum() for view in views] for cell in cells])
@@ -44,7 +44,9 @@ def outcomes(setup: Setup, split: SplitName) -> Figure:
 def _row_for_each_finding(setup: Setup, title: str) -> tuple[Figure, Axes, list[str]]:
     views = list(setup.evaluation.views)[1:]
     figure, axes = new_axes(title, fitted=True)
-    figure.set_figheight(max(figure.get_figheight(), 1 + _INCHES_A_FINDING * len(views)))
-    axes.set_yticks(range(len(views)), [shortened(view, 26) for view in views])
+    names = [wrapped(view, 24) for view in views]
+    lines = 1.4 + max(name.count("\n") for name in names)
+    figure.set_figheight(max(figure.get_figheight(), 1 + _INCHES_A_LINE * lines * len(views)))
+    axes.set_yticks(range(len(views)), names)
     axes.set_ylim(len(views) - 0.4, -0.6)
     return figure, axes, views

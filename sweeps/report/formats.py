@@ -9,7 +9,7 @@ import pandas as pd
 
 from uqtrain.metrics.statistics import Estimate
 
-__all__ = ["Amount", "Table", "cell_text", "exact_text", "markdown_text", "shown"]
+__all__ = ["Amount", "Table", "cell_text", "complement", "exact_text", "markdown_text", "per_thousand", "shown"]
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -35,6 +35,22 @@ def shown(metric: str, figure: Any) -> Any:
     """A metric's mean, or its estimate as a verdict holds it, ready for a cell."""
     kind = Small if metric in {"missed", "missed_with_guard", "augrc", "aurc"} else float
     return replace(Estimate(**figure), mean=kind(figure["mean"])) if isinstance(figure, dict) else kind(figure)
+
+
+def per_thousand(share: Any) -> Any:
+    """A share, or its estimate, as so many cases in 1,000.
+
+    >>> cell_text(per_thousand(Estimate(0.0123, 0, 0.004, 0.02, 5)))
+    '12.3 (4.0 to 20.0)'
+    """
+    if isinstance(share, Estimate):
+        return Estimate(Amount(1000 * share.mean), 1000 * share.std, 1000 * share.low, 1000 * share.high, share.seeds)
+    return None if share is None else Amount(1000 * share)
+
+
+def complement(share: Estimate) -> Estimate:
+    """One less it, as the share referred is of the coverage."""
+    return replace(share, mean=1 - share.mean, low=1 - share.high, high=1 - share.low)
 
 
 def cell_text(value: Any) -> str:

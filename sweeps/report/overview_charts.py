@@ -1,7 +1,6 @@
 """Charts across a sweep's configurations."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, shortened
+from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, wrapped
 from sweeps.selection.candidates import Candidate
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.statistics import defined_mean
@@ -28,7 +27,7 @@ def spread_over_seeds(ranking: Sequence[Candidate], metric: str) -> Figure:
     axes.boxplot(
         [each[~np.isnan(each)] for each in values],
         orientation="horizontal",
-        tick_labels=[f"{rank}. {shortened(candidate.config.label, 18)}" for rank, candidate in shown],
+        tick_labels=[f"{rank}. {_kind(candidate)}" for rank, candidate in shown],
         showmeans=True,
         medianprops={"color": BLUE},
         meanprops={"marker": "o", "markerfacecolor": BLUE, "markeredgecolor": "none"},
@@ -49,11 +48,11 @@ def accuracy_against_uacc(finalists: Sequence[Candidate], behind: Sequence[Candi
         "falls short": ([c for c in finalists if c.shortfall > 0], {"marker": "x"}),
         "stopped early": (behind, {"marker": "o", "fillstyle": "none"}),
     }
-    labels = list(dict.fromkeys(candidate.config.label for candidate in [*finalists, *behind]))
+    labels = list(dict.fromkeys(map(_kind, [*finalists, *behind])))
     for label, colour in zip(labels, cycle(PALETTE)):
-        axes.plot([], [], "o", color=colour, label=f" {shortened(label, 18)}")  # A leading _ would hide it.
+        axes.plot([], [], "o", color=colour, label=f" {label}")  # A leading _ would hide it.
         for candidates, style in kinds.values():
-            points = np.array([point(c) for c in candidates if c.config.label == label]).reshape(-1, 2)
+            points = np.array([point(c) for c in candidates if _kind(c) == label]).reshape(-1, 2)
             axes.plot(*points.T, linestyle="", color=colour, **style)
     front: list[tuple[float, float]] = []
     for accuracy, uacc in sorted((point(c) for c in finalists if c.shortfall == 0), reverse=True):
@@ -93,9 +92,9 @@ def stress_chart(record: dict[str, Any]) -> Figure:
         )
         axes.plot([shift["missed"] for shift in own], "o-", color=BLUE, label="missed with the guard", zorder=3)
         for rank, (other, colour) in enumerate(zip(record["runners_up"], PALETTE[2:], strict=False), 2):
-            label = f"the same for {rank}. {shortened(other['configuration'], 24)}"
+            label = wrapped(f"the same for {rank}. {other['configuration']}", 30)
             axes.plot([shift["missed"] for shift in _course(other, name)], color=colour, linewidth=1, label=label)
-        axes.set_xticks(range(len(own)), ["clean", *(textwrap.fill(shift["level"], 13) for shift in own[1:])], size=8)
+        axes.set_xticks(range(len(own)), ["clean", *(wrapped(shift["level"], 13) for shift in own[1:])], size=8)
         axes.set_title(name)
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.grid(True)
@@ -105,6 +104,11 @@ def stress_chart(record: dict[str, Any]) -> Figure:
     figure.supylabel("share of test rows", size=9)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure
+
+
+def _kind(candidate: Candidate) -> str:
+    """A blend's label lists its parts, which the leaderboard has room for."""
+    return "blend" if candidate.config.blend else wrapped(candidate.config.label, 18)
 
 
 def _course(record: dict[str, Any], name: str) -> list[dict[str, Any]]:

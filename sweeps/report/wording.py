@@ -7,29 +7,34 @@ from sweeps.report.formats import cell_text, exact_text
 from uqtrain.errors import a_few, counted
 from uqtrain.metrics.statistics import Estimate
 
-__all__ = ["answer", "remarks", "rule_text", "rules_used"]
+__all__ = ["answer", "opening", "remarks", "rule_text", "rules_used"]
 
 _MOST_NAMED = 5
 
 
 def answer(verdict: dict[str, Any]) -> str:
     test = {name: cell_text(Estimate(**verdict["test"][name])) for name in ("accuracy", "uacc", "usen")}
-    choice, cases = f"{verdict['name']} {rule_text(verdict)}", "findings" if "findings" in verdict else "cases"
+    cases = "findings" if "findings" in verdict else "cases"
     rates = [f"{name} {cell_text(Estimate(**verdict['test'][name]))}" for name in ("sensitivity", "specificity")]
     figures = ", ".join(rates) if verdict["cut"] else f"accuracy {test['accuracy']}, UAcc {test['uacc']}"
     if "findings" in verdict:
         figures = f"a mean AUROC of {cell_text(Estimate(**verdict['test']['auroc']))}, {', '.join(rates)}"
-    opening, misses = f"Choose {choice}", f"misses {' and '.join(verdict['unmet'][:_MOST_NAMED])}"
-    if not verdict["leaderboard"][0]["meets_requirements"]:
-        which = f", which {misses}," if verdict["unmet"] else ""
-        opening = f"Nothing meets the requirements. The nearest{which} is {choice}"
-    elif verdict["unmet"]:
-        opening = f"At its certified threshold the choice {misses}. It is {choice}"
     return (
-        f"{opening}: on test rows, over {counted(verdict['seeds'], 'seed')}, it has {figures} and USen "
+        f"{opening(verdict)}: on test rows, over {counted(verdict['seeds'], 'seed')}, it has {figures} and USen "
         f"{test['usen']}. It refers {1 - verdict['test']['coverage']['mean']:.0%} of {cases}, and "
         f"{1000 * verdict['test']['missed']['mean']:.1f} in 1,000 are wrong and not referred."
     )
+
+
+def opening(verdict: dict[str, Any]) -> str:
+    """What is chosen, without its figures or a full stop."""
+    choice, misses = f"{verdict['name']} {rule_text(verdict)}", f"misses {' and '.join(verdict['unmet'][:_MOST_NAMED])}"
+    if not verdict["leaderboard"][0]["meets_requirements"]:
+        which = f", which {misses}," if verdict["unmet"] else ""
+        return f"Nothing meets the requirements. The nearest{which} is {choice}"
+    if verdict["unmet"]:
+        return f"At its certified threshold the choice {misses}. It is {choice}"
+    return f"Choose {choice}"
 
 
 def rule_text(row: dict[str, Any]) -> str:

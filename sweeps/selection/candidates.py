@@ -12,7 +12,6 @@ from sweeps.selection.criteria import Criteria
 from sweeps.selection.thresholds import balanced_cut, operating_cut, with_fine_thresholds
 from uqtrain.metrics import METRICS, Counts
 from uqtrain.metrics.statistics import defined_mean, standard_error
-from uqtrain.rules import Cut
 from uqtrain.scores import SCORES, Score, get_score
 
 __all__ = ["Candidate", "assess", "by_each_score", "merits", "missed_by_seed", "shortfalls", "unmet"]
@@ -20,6 +19,7 @@ __all__ = ["Candidate", "assess", "by_each_score", "merits", "missed_by_seed", "
 _NEED_ERRORS = {"usen", "upre", "uf1", "riu", "uauroc"}
 _ROUNDING = 1e-12
 _FLOAT32_NOISE = 1e-5
+_MOST_JUDGED = 1024  # What is kept lets a configuration be judged by many criteria for little more than by one.
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Candidate(Setup):
         merits: Each objective's mean, signed so that more is better; minus infinity if undefined.
         shortfall: The summed distance from the requirements; 0 if all are met.
         broken: The rules that make up the shortfall.
+        findings: Of several findings, each one's own candidate.
     """
 
     merits: tuple[float, ...]
@@ -37,6 +38,12 @@ class Candidate(Setup):
     accuracy: float
     uacc: float
     broken: tuple[str, ...]
+    findings: tuple["Candidate", ...] = ()
+
+    @property
+    def counts(self) -> Counts:
+        """Each `[seeds]`, summed over any findings."""
+        return _summed_counts(self.findings or [self])
 
 
 def assess(evaluation: Evaluation, criteria: Criteria) -> Candidate:
@@ -53,14 +60,14 @@ def by_each_score(evaluation: Evaluation, criteria: Criteria) -> tuple[Candidate
     scores = [get_score(name, evaluation.sweep.spec.entropy) for name in criteria.scores]
     scores = [score for score in scores if not score.needs_members or _has_members(evaluation)] or [evaluation.score]
     if evaluation.has_findings:
-        return tuple(_of_findings(replace(evaluation, score=score), criteria) for score in scores)
-    cut = operating_cut(evaluation, criteria.operating_point) if criteria.operating_point else None
-    return tuple(_at_best_threshold(_under(evaluation, criteria, score, cut), criteria) for score in scores)
+        return tuple(_of_findings(evaluation, criteria, score) for score in scores)
+    judged = (_under(evaluation, score, criteria.operating_point, criteria.thresholds) for score in scores)
+    return tuple(_at_best_threshold(each, criteria) for each in judged)
 
 
 def merits(evaluation: Evaluation, metrics: Sequence[str]) -> np.ndarray:
     """`[metrics, thresholds]`: validation means, signed so that more is better."""
-    means = [METRICS[name].sign * defined_mean(evaluation.values(name)) for name in metrics]
+    means = [METRICS[name].sign * _mean(evaluation, name) for name in metrics]
     return np.nan_to_num(means, nan=-np.inf)
 
 
@@ -95,29 +102,62 @@ def missed_by_seed(setup: Setup, criteria: Criteria, seed: int) -> dict[str, flo
     return missed
 
 
-def _under(evaluation: Evaluation, criteria: Criteria, score: Score, cut: Cut | None) -> Evaluation:
+@lru_cache(_MOST_JUDGED)
+def _under(
+    evaluation: Evaluation,
+    score: Score,
+    point: Requirement | None,
+    thresholds: tuple[float, ...] | None,
+    finding: int | None = None,
+) -> Evaluation:
+    """With this score, the cut that it needs, and these thresholds or fine ones."""
+    if finding is not None:
+        evaluation = replace(evaluation, finding=finding, cuts=(), own_thresholds=())
+    cut = operating_cut(evaluation, point) if point else None if finding is None else balanced_cut(evaluation)
     judged = evaluation if (score, cut) == (evaluation.score, None) else replace(evaluation, score=score, cut=cut)
-    if criteria.thresholds is None:
+    if thresholds is None:
         return with_fine_thresholds(judged)
-    is_as_it_is = criteria.thresholds == tuple(judged.thresholds)
-    return judged if is_as_it_is else replace(judged, thresholds=np.array(criteria.thresholds))
+    return judged if thresholds == tuple(judged.thresholds) else replace(judged, thresholds=np.array(thresholds))
 
 
-def _of_findings(evaluation: Evaluation, criteria: Criteria) -> Candidate:
+def _of_findings(evaluation: Evaluation, criteria: Criteria, score: Score) -> Candidate:
     """Each finding gets its own cut and its own best threshold. Together they have no threshold left to choose."""
-    cuts, chosen = [], []
-    for _, own, own_criteria in _each_finding(evaluation, criteria):
-        point = own_criteria.operating_point
-        cuts.append(operating_cut(own, point) if point else balanced_cut(own))
-        chosen.append(_at_best_threshold(_under(own, own_criteria, own.score, cuts[-1]), own_criteria))
+    names, chosen = evaluation.sweep.classes, []
+    for finding in range(len(names)):
+        own = criteria.for_finding(names, finding)
+        chosen.append(_at_best_threshold(_under(evaluation, score, own.operating_point, own.thresholds, finding), own))
+    counts = _summed_counts(chosen)
+
+    def merit(name: str) -> float:
+        metric = METRICS[name]
+        if metric.of_counts is None:
+            by_seed = defined_mean(np.array([each.values(name) for each in chosen]))
+        else:
+            by_seed = metric.of_counts(counts)
+        return float(np.nan_to_num(metric.sign * defined_mean(by_seed), nan=-np.inf))
+
     together = replace(
         evaluation,
+        score=score,
         thresholds=np.array([np.nan]),
         tabulated=chosen[0].evaluation.for_tables().thresholds,
-        cuts=tuple(cuts),
+        cuts=tuple(each.evaluation.cut for each in chosen if each.evaluation.cut),
         own_thresholds=tuple(each.threshold for each in chosen),
     )
-    return _at_best_threshold(together, criteria)
+    return Candidate(
+        together,
+        0,
+        merits=tuple(map(merit, criteria.objectives)),
+        shortfall=sum(each.shortfall for each in chosen),
+        accuracy=merit("accuracy"),
+        uacc=merit("uacc"),
+        broken=tuple(f"{rule} for {name}" for name, each in zip(names, chosen, strict=True) for rule in each.broken),
+        findings=tuple(chosen),
+    )
+
+
+def _summed_counts(setups: Sequence[Setup]) -> Counts:
+    return Counts(*np.sum([[count[:, each.position] for count in each.evaluation.counts()] for each in setups], 0))
 
 
 @lru_cache(8)
@@ -135,7 +175,8 @@ def _each_finding(evaluation: Evaluation, criteria: Criteria) -> list[tuple[str,
 
 def _at_best_threshold(evaluation: Evaluation, criteria: Criteria) -> Candidate:
     """The best that meets the requirements, or else the nearest. UAcc settles ties."""
-    short, values = shortfalls(evaluation, criteria), merits(evaluation, [*criteria.objectives, "uacc"])
+    by_rule, values = _shortfall_by_rule(evaluation, criteria), merits(evaluation, [*criteria.objectives, "uacc"])
+    short = sum(by_rule.values(), np.zeros(len(evaluation.thresholds)))
     position = int(np.lexsort([*-values[::-1].round(12), short])[0])
     return Candidate(
         evaluation,
@@ -144,7 +185,7 @@ def _at_best_threshold(evaluation: Evaluation, criteria: Criteria) -> Candidate:
         shortfall=float(short[position]),
         accuracy=float(evaluation.values("accuracy")[:, 0].mean()),
         uacc=float(values[-1, position]),
-        broken=tuple(rule for rule, each in _shortfall_by_rule(evaluation, criteria).items() if each[position]),
+        broken=tuple(rule for rule, each in by_rule.items() if each[position]),
     )
 
 
@@ -170,14 +211,14 @@ def _shortfall_by_rule(evaluation: Evaluation, criteria: Criteria, leeway: float
     by_rule = {}
     for rule, requirement in _rules(criteria).items():
         label = requirement.label(evaluation.sweep.classes)
-        pooled = Counts(*(count.mean(0) for count in evaluation.counts(label=label)))
-        by_seed, of_counts = evaluation.values(requirement.metric, label=label), METRICS[requirement.metric].of_counts
-        missed = _distance(requirement, defined_mean(by_seed) if of_counts is None else of_counts(pooled))
+        pooled, mean = _pooled(evaluation, label), _mean(evaluation, requirement.metric, label)
+        of_counts = METRICS[requirement.metric].of_counts
+        missed = _distance(requirement, mean if of_counts is None else of_counts(pooled))
         # A fine threshold lies at the very edge of a rule, where the mean that is shown would often just miss it.
         if criteria.thresholds is None or label is not None or rule == _budget(criteria):
-            missed = np.maximum(missed, _distance(requirement, defined_mean(by_seed)))
+            missed = np.maximum(missed, _distance(requirement, mean))
         if leeway:
-            missed -= leeway * np.nan_to_num(standard_error(by_seed))
+            missed -= leeway * np.nan_to_num(standard_error(evaluation.values(requirement.metric, label=label)))
         has_nothing_to_catch = requirement.metric in _NEED_ERRORS and not (pooled.tu + pooled.fc).any()
         by_rule[rule] = np.zeros_like(missed) if has_nothing_to_catch else np.nan_to_num(np.maximum(missed, 0), nan=1)
     return by_rule
@@ -189,6 +230,17 @@ def _distance(requirement: Requirement, value: np.ndarray) -> np.ndarray:
     return missed + (-_ROUNDING if requirement.operator.endswith("=") else _ROUNDING)
 
 
+@lru_cache(_MOST_JUDGED)
+def _mean(evaluation: Evaluation, metric: str, label: int | None = None) -> np.ndarray:
+    return defined_mean(evaluation.values(metric, label=label))
+
+
+@lru_cache(_MOST_JUDGED)
+def _pooled(evaluation: Evaluation, label: int | None) -> Counts:
+    return Counts(*(count.mean(0) for count in evaluation.counts(label=label)))
+
+
+@lru_cache(_MOST_JUDGED)
 def _has_members(evaluation: Evaluation) -> bool:
     predictions = evaluation.predictions("validation").parts[0]
     if predictions.aleatoric is None:

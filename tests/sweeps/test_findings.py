@@ -106,7 +106,7 @@ def test_the_report_mlflow_and_best_have_each_finding_and_name_the_rare_one(swee
     assert "Too rare to judge, and left out: hernia" in page
     assert "<td>mass (&lt;3 cm)</td>" in page
     assert all(
-        f"{own['test']['auroc']['mean']:.3f} (" in text for own in best["findings"].values() for text in (page, shown)
+        f"({own['test']['auroc']['low']:.3f} to" in text for own in best["findings"].values() for text in (page, shown)
     )
     (winner,) = [
         r.data for r in mlflow_runs(f"sqlite:///{sweep.folder.parent}/mlflow.db", "films")[1] if "winner" in r.data.tags

@@ -1,27 +1,18 @@
-import os
 import re
 import shutil
 import signal
 
+import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import sweeps
 from sweeps.report.formats import Table
-from tests.support import ODD_CLASSES, UQSWEEP, command, living, started, wait_for
+from tests.support import ODD_CLASSES, UQSWEEP, command, living, run_here, started, wait_for
 
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-
-
-@pytest.fixture
-def page():
-    if not (chromium := os.environ.get("CHROMIUM") or shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE).new_page(
-            viewport={"width": 1900, "height": 900}
-        )
+ALTS = "all => all.map(image => image.alt)"
+A4_WITHOUT_MARGINS = {"width": 688, "height": 1000}
 
 
 @pytest.fixture(scope="module")
@@ -31,13 +22,40 @@ def odd_report(oddly_named):
 
 def test_the_page_stands_alone_starts_with_the_answer_and_draws_every_chart(page, copied, tmp_path):
     sweep = sweeps.load(copied)
-    alone, requests = shutil.copy(sweep.report(), tmp_path / "alone.html"), []
+    alone, requests, complaints = shutil.copy(sweep.report(), tmp_path / "alone.html"), [], []
     page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))  # A request that is blocked shows here.
+    page.on("pageerror", complaints.append)
     page.goto(alone.as_uri())
     assert page.locator("p").first.inner_text().startswith(f"Choose {sweep.best()['name']} at threshold")
-    assert page.eval_on_selector_all("img.chart", "all => all.map(i => i.naturalWidth > 0)") == [True] * 10
+    assert page.eval_on_selector_all("img.chart", "all => all.map(i => i.naturalWidth > 0)") == [True] * 13
+    expect(page.locator("#curve canvas").first).to_be_visible()
+    page.locator("#budgets").press("ArrowRight")
     assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
+    assert complaints == []
+    assert page.evaluate("[...document.links].every(link => document.getElementById(link.hash.slice(1)))")
+    assert not re.search("threshold|coverage", " ".join(page.locator("img[alt$=test]").evaluate_all(ALTS)))
+
+
+def test_many_long_class_names_are_whole_and_nothing_is_cut_on_paper_or_a_phone(page, tmp_path):
+    names = [f"Invasive ductal carcinoma of no special type, pattern {number}" for number in range(14)]
+    labels = np.arange(700) % 14
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(700, 14)) + 3 * np.eye(14)[labels]).add_prefix("m")
+    table.assign(label=np.array(names)[labels]).to_csv(tmp_path / "cases.csv", index=False)
+    keys = {"name": "many", "data": {"table": tmp_path / "cases.csv"}, "seeds": 2, "baselines": ["logistic"]}
+    keys |= {"space": {"hidden": [16], "epochs": 10, "learning_rate": 0.02}}
+    report = sweeps.load(run_here(keys, tmp_path).folder.path).report()
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(report.as_uri())
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.set_viewport_size(A4_WITHOUT_MARGINS)
+    page.emulate_media(media="print")
+    edges = page.locator("table, img").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
+    assert max(edges) <= A4_WITHOUT_MARGINS["width"]
+    for figure in ("confusion_matrix", "roc"):
+        page.goto((report.parent / "figures" / f"{figure}.svg").as_uri())
+        drawn = " ".join(page.locator("text").all_text_contents())
+        assert all(re.search(rf"{name}\b", drawn) for name in names)
 
 
 def test_users_names_stay_text_in_the_page(page, odd_report):

@@ -1,0 +1,86 @@
+"""The source's columns, as groups of rows to break results down by."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from sweeps.store.state import SweepState
+from uqtrain.data.columns import name_words
+from uqtrain.data.numerals import parse_numbers
+from uqtrain.data.spelling import find_column
+from uqtrain.errors import InputError
+
+__all__ = ["Columns"]
+
+_USUAL = {"age", "sex", "gender", "race", "ethnicity", "site", "hospital", "centre", "center", "scanner", "view"}
+_MOST_USUAL, _MOST_UNBINNED, _MOST_GROUPS = 4, 8, 20
+_MISSING, _OTHER = "(missing)", "(all others)"
+
+
+class Columns:
+    """Those that the sweep keeps as text, and a table's numbers, which it keeps as features."""
+
+    def __init__(self, sweep: SweepState) -> None:
+        self._sweep, self._texts = sweep, sweep.folder.read_rows()[1]
+        self._features: dict[str, int] = {}
+        self._categories, position = set(), 0
+        for entry in sweep.manifest.encoding.get("columns", ()):
+            if entry["type"] == "number":
+                self._features[entry["name"]] = position
+            else:
+                self._categories.add(entry["name"])
+            position += len(entry["categories"]) if "categories" in entry else 1
+        self.names: list[str] = list(dict.fromkeys([*self._texts.columns, *self._features]))
+
+    def usual(self) -> list[str]:
+        """Those that studies are expected to report by, such as sex and age, going by their names."""
+        target = self._sweep.manifest.encoding.get("target") or []
+        labels = [target] if isinstance(target, str) else target
+        named = [name for name in self.names if name not in labels and _USUAL.intersection(name_words(name))]
+        return [name for name in named[:_MOST_USUAL] if len(self.groups(name).categories) > 1]
+
+    def find(self, name: str) -> str:
+        if not self.names:
+            raise InputError("This sweep's data has no named column to break results down by.")
+        return find_column(pd.DataFrame(columns=self.names), name, key="Results cannot be broken down by it")
+
+    def values(self, name: str) -> pd.Categorical:
+        """Each value as it was written, if the sweep keeps that, and otherwise in bins."""
+        return pd.Categorical(self._texts[name]) if name in self._texts else self.groups(name)
+
+    def groups(self, name: str) -> pd.Categorical:
+        """Few enough to read: numbers in quarters of all rows, and the rarest of many texts together."""
+        numbers = self._numbers(name)
+        if numbers is not None:
+            return _binned(numbers)
+        texts = self._texts[name].replace("", _MISSING)
+        common = sorted(texts.value_counts().index[:_MOST_GROUPS])
+        return pd.Categorical(texts.where(texts.isin(common), _OTHER), [*common, _OTHER]).remove_unused_categories()
+
+    def _numbers(self, name: str) -> np.ndarray | None:
+        if name in self._features:
+            return self._sweep.folder.read_features(self._sweep.manifest)[0][:, self._features[name]]
+        texts = self._texts[name]
+        numbers = parse_numbers(texts, self._sweep.manifest.encoding.get("decimal", "."))
+        # A site's or a patient's number is a name, however many there are.
+        is_code = name in self._categories or {"id", "code", "site", "hospital"}.intersection(name_words(name))
+        return None if is_code or (numbers.isna() & (texts != "")).any() else numbers.to_numpy()
+
+
+def _binned(numbers: np.ndarray) -> pd.Categorical:
+    """Each bin is named by the least and the greatest value in it.
+
+    >>> list(_binned(np.append(np.arange(20.0, 60), np.nan)).categories)
+    ['20 to 29', '30 to 39', '40 to 49', '50 to 59', '(missing)']
+    """
+    known = numbers[~np.isnan(numbers)]
+    distinct = tops = np.unique(known)
+    if len(distinct) > _MOST_UNBINNED:
+        tops = np.unique(np.quantile(known, [0.25, 0.5, 0.75, 1], method="inverted_cdf"))
+    starts = np.append(0, np.searchsorted(distinct, tops, "right"))
+    ends = [dict.fromkeys([distinct[first], distinct[after - 1]]) for first, after in pairwise(starts)]
+    names = [" to ".join(np.format_float_positional(end, trim="-") for end in each) for each in ends]
+    return pd.Categorical.from_codes(
+        np.searchsorted(tops, numbers), pd.Index([*names, _MISSING])
+    ).remove_unused_categories()

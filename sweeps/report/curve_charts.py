@@ -1,0 +1,95 @@
+"""ROC and precision-recall curves. Each is the mean of the seeds' curves, so its area is the one in the tables."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sweeps.evaluation.results import ALL, Setup, SplitName
+from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, wrapped
+from uqtrain.metrics import METRICS, Predictions
+from uqtrain.metrics.statistics import defined_mean
+
+__all__ = ["precision_recall", "roc"]
+
+# From the negative and the positive rows at or above each score, descending, to its height over `_GRID`.
+Curve = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+_GRID = np.linspace(0, 1, 401)
+_LINES = list(product(["-", "--", ":"], PALETTE))
+
+
+@chart
+def roc(setup: Setup, split: SplitName) -> Figure:
+    figure, axes = _curves(setup, split, "ROC curve", _sensitivities, "auroc")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
+    if _is_binary(setup):
+        sensitivity, specificity = (defined_mean(setup.values(m, split)) for m in ("sensitivity", "specificity"))
+        axes.plot(1 - specificity, sensitivity, "o", color=ORANGE, label="as chosen, before any referral")
+    axes.set(xlabel="1 − specificity", ylabel="sensitivity")
+    return _with_legend(figure, axes)
+
+
+@chart
+def precision_recall(setup: Setup, split: SplitName) -> Figure:
+    figure, axes = _curves(setup, split, "Precision against recall", _precisions, "auprc")
+    if _is_binary(setup):
+        predictions = setup.evaluation.predictions(split)
+        prevalence = predictions.mean(predictions.labels == predictions.positive).mean()
+        axes.axhline(prevalence, linestyle=":", color=GREY, linewidth=1)
+        point = (defined_mean(setup.values(metric, split)) for metric in ("sensitivity", "precision"))
+        axes.plot(*point, "o", color=ORANGE, label="as chosen, before any referral")
+    axes.set(xlabel="recall (sensitivity)", ylabel="precision")
+    return _with_legend(figure, axes)
+
+
+def _curves(setup: Setup, split: SplitName, title: str, curve: Curve, area: str) -> tuple[Figure, Axes]:
+    """One for the positive class, or one for each class. Of very many, for those with the least area."""
+    views = [ALL] if _is_binary(setup) else list(setup.evaluation.views)[1:]
+    areas = {view: float(defined_mean(setup.values(area, split, view))) for view in views}
+    drawn = sorted(views, key=areas.__getitem__)[: len(_LINES)] if len(views) > len(_LINES) else views
+    which = f": the lowest {len(drawn)} of {len(views)}" if len(drawn) < len(views) else ""
+    figure, axes = new_axes(f"{title}, {split}{which}", fitted=True)
+    for view, (style, colour) in zip(drawn, _LINES, strict=False):
+        by_seed = _by_seed(setup.evaluation.predictions(split, view), curve)
+        if not len(by_seed):
+            continue
+        name = str(setup.evaluation.sweep.manifest.positive_name) if view == ALL else view
+        label = f" {wrapped(name, 48)}: {METRICS[area].title} {areas[view]:.3f}"  # A leading _ would hide it.
+        axes.plot(_GRID, by_seed.mean(0), style, color=colour, label=label, linewidth=1.3)
+        if view == ALL and len(by_seed) > 1:
+            band = np.quantile(by_seed, [0.05, 0.95], axis=0)
+            axes.fill_between(_GRID, *band, color=BLUE, alpha=0.2, linewidth=0, label="90% of seeds")
+    axes.set(xlim=(-0.01, 1.01), ylim=(0, 1.02))
+    return figure, axes
+
+
+def _by_seed(predictions: Predictions, curve: Curve) -> np.ndarray:
+    """`[seeds, grid]`, of the seeds that have both kinds of row."""
+    positive = predictions.positive
+    tallies = predictions.tally_by_rank(predictions.probabilities[..., positive], predictions.labels == positive)
+    above = [tally[:, ::-1].cumsum(1) for tally in tallies]
+    return np.array([curve(*own) for own in zip(*above, strict=True) if own[0][-1] and own[1][-1]])
+
+
+def _sensitivities(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:
+    return np.interp(_GRID, np.append(0, negatives / negatives[-1]), np.append(0, positives / positives[-1]))
+
+
+def _precisions(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:
+    """In steps, as average precision counts them."""
+    reaching = np.searchsorted(positives, np.maximum(_GRID * positives[-1], 1))
+    return positives[reaching] / (positives + negatives)[reaching]
+
+
+def _with_legend(figure: Figure, axes: Axes) -> Figure:
+    labels = axes.get_legend_handles_labels()[1]
+    figure.set_figheight(3.6 + sum(0.05 + 0.125 * len(label.splitlines()) for label in labels))
+    figure.legend(loc="outside lower center")
+    return figure
+
+
+def _is_binary(setup: Setup) -> bool:
+    return setup.evaluation.sweep.manifest.positive_name is not None

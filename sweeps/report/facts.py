@@ -1,0 +1,50 @@
+"""What a report was made from: the data, the splits, the search and the versions."""
+
+from datetime import datetime
+
+from sweeps.selection.choice import Choice
+from sweeps.store.state import SweepState
+from uqtrain.errors import counted
+
+__all__ = ["facts", "moment", "source_and_size"]
+
+
+def moment(when: datetime) -> str:
+    local = when.astimezone()
+    return f"{local.day} {local:%B %Y, %H:%M %Z}"
+
+
+def source_and_size(sweep: SweepState) -> str:
+    data, rows, groups = sweep.spec.data, len(sweep.labels), len(set(sweep.groups))
+    source = getattr(data, data.source or "", "arrays")
+    return f"{getattr(source, 'name', source)}: {rows:,} rows" + (f" in {groups:,} groups" if groups < rows else "")
+
+
+def facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
+    spec, manifest, sizes = sweep.spec, sweep.manifest, sweep.manifest.role_sizes
+    sources = [block.provenance for config in sweep.configurations for block in sweep.blocks(config)]
+    counts = manifest.target.indicators(sweep.labels).sum(0)
+    classes = ", ".join(f"{name} ({rows:,})" for name, rows in zip(sweep.classes, counts, strict=False))
+    options = spec.data.model_dump(
+        exclude_defaults=True, exclude={spec.data.source or "", "weights", "backbone", "folder"}
+    )
+    test = "redrawn for each seed" if spec.split.test_per_seed else "the same for all seeds"
+    found = {
+        "Data": source_and_size(sweep),
+        "Findings" if manifest.has_findings else "Classes": classes,
+        "Options": "; ".join(f"{key}: {value}" for key, value in (options | {"task": spec.task}).items()),
+        "Backbone": manifest.encoding.get("backbone"),
+        "Weights (SHA-256)": manifest.encoding.get("weights_sha256"),
+        "Fingerprint": manifest.fingerprint,
+        "Split": f"{sizes['train'] + sizes['temperature']:,.0f} training, {sizes['validation']:,.0f} validation, "
+        f"{sizes['test']:,.0f} test and {sizes['calibration']:,.0f} calibration rows. The test rows are {test}.",
+        "Test rows": "; ".join(f"{key} is {' or '.join(values)}" for key, values in spec.split.test_where.items()),
+        "Search": f"{counted(len(sweep.configurations), 'configuration')} by {spec.search.sampler}, "
+        f"{counted(spec.seeds, 'seed')}, {len(choice.criteria.thresholds or ()) or 'automatic'} thresholds on "
+        + ", ".join(choice.criteria.scores),
+        "Training": f"{sum(source.seconds for source in sources):,.0f} worker-seconds on "
+        f"{', '.join(sorted({source.device for source in sources}))}, "
+        f"ending on {moment(datetime.fromtimestamp(max(source.finished for source in sources)))}",
+        "Versions": ", ".join(f"{package} {version}" for package, version in manifest.versions.items()),
+    }
+    return {name: text for name, text in found.items() if text}

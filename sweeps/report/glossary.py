@@ -1,0 +1,80 @@
+"""Every metric and term of the page, in plain words."""
+
+from uqtrain.metrics import METRICS
+
+__all__ = ["FIGURES", "TERMS"]
+
+TERMS = {
+    "Row, case": "One line of the table, or one image. With several findings, each finding of a case is judged apart.",
+    "Training rows": "What a model learns from. No figure on this page is measured on them.",
+    "Validation rows": "Rows kept from training, on which the model and threshold are chosen. Having been chosen on "
+    "them, the winner looks a little better there than it is.",
+    "Test rows": "Rows kept from training and from the choice. Their figures are the ones to quote.",
+    "Seed": "One repeat of the whole experiment, with other validation rows and other random starting points.",
+    "Mean, pooled": "A mean averages each seed's own figure. A pooled figure adds up the counts of all seeds first, so "
+    "that a seed with few errors weighs less. A figure is a mean unless it says pooled.",
+    "95% interval": "In brackets: the range in which the true figure probably lies, allowing for chance both in the "
+    "patients and in the seeds. It holds for new cases like these, and not for another hospital.",
+    "SD": "The standard deviation: how much a figure varies from seed to seed.",
+    "Configuration": "A kind of model with particular settings.",
+    "Baseline": "A standard model at its default settings, which the winner ought to beat.",
+    "Blend": "A weighted mean of several models' probabilities.",
+    "Score": "How unsure the model is of a case. Entropy is 0 if it gives one class all the probability, and greatest "
+    "if it gives all classes the same. Mutual information is how far the members of an ensemble disagree.",
+    "Threshold": "A case is referred to a person if its score is at least this. Such a case is also called flagged "
+    "or uncertain, and any other is kept or certain.",
+    "Cut": "The probability above which the positive class, or a finding, is predicted. Without one, the most "
+    "probable class is. The score is measured from the cut.",
+    "Guard": "A separate check that refers a case if it is unlike the training rows. Only the figures that name it "
+    "count its referrals.",
+    "p (Holm)": "The chance of so large a difference if two models were equal, corrected for making several comparisons.",
+    "P(improvement)": "The share of seeds in which the winner is the better of the two.",
+}
+
+_METRICS = {
+    "missed": "The share of all cases that are wrong and not referred. Lower is better.",
+    "usen": "Uncertainty sensitivity: of the cases that the model gets wrong, the share that it refers.",
+    "coverage": "The share of cases that the model answers itself. The rest are referred.",
+    "uacc": "Uncertainty accuracy: the share of cases that are right and kept, or wrong and referred. Referring nothing "
+    "makes it equal to the accuracy, so never read it alone.",
+    "uspe": "Uncertainty specificity: of the cases that the model gets right, the share that it keeps.",
+    "upre": "Uncertainty precision: of the referred cases, the share that the model had wrong.",
+    "uf1": "The harmonic mean of UPre and USen, which is high only if both are.",
+    "rcc": "Of the kept cases, the share that are right.",
+    "riu": "Another name for UPre.",
+    "tc": "TC: how many cases of a seed are right and kept.",
+    "tu": "TU: how many are wrong and referred. These errors are caught.",
+    "fc": "FC: how many are wrong and kept. These errors are missed.",
+    "fu": "FU: how many are right and referred. These referrals are needless.",
+    "uauroc": "The chance that a wrong answer has a higher score than a right one. 0.5 is chance, and 1 is perfect.",
+    "aurc": "The error rate among kept cases, averaged over every share that could be kept. Lower is better.",
+    "augrc": "Missed, averaged over every share that could be kept. It needs no threshold, and lower is better.",
+    "accuracy": "The share of all cases, referred or not, in which the model names the right class.",
+    "balanced_accuracy": "The accuracy within each class, averaged, so that a rare class counts as much as a common one.",
+    "sensitivity": "Of the cases that have the positive class, the share that the model finds. Also called recall. "
+    "With more classes or findings it is their mean, as are the next six.",
+    "specificity": "Of the cases that do not have the positive class, the share that the model rules out.",
+    "precision": "Of the cases called positive, the share that are. Also called the positive predictive value.",
+    "npv": "Negative predictive value: of the cases called negative, the share that are.",
+    "f1": "The harmonic mean of precision and sensitivity.",
+    "auroc": "The area under the ROC curve: the chance that a positive case is given a higher probability than a "
+    "negative one. 0.5 is chance, and 1 is perfect.",
+    "auprc": "The area under the precision-recall curve. Chance gives the share of cases that are positive.",
+    "kept_sensitivity": "Sensitivity among the kept cases alone.",
+    "kept_specificity": "Specificity among the kept cases alone.",
+    "mcc": "Matthews' correlation between the predicted and the true classes. 0 is chance, and 1 is perfect.",
+    "ece": "Expected calibration error: the mean gap between how sure the model says it is and how often it is right. "
+    "Lower is better.",
+    "brier": "The mean squared distance of the probabilities from the truth. Lower is better.",
+    "nll": "Negative log-likelihood: a penalty that grows as the true class is given less probability. Lower is better.",
+    "entropy_correct": "The mean entropy of the right answers, which should be low.",
+    "entropy_incorrect": "The mean entropy of the wrong answers, which should be high.",
+    "aleatoric": "The part of the entropy that the members of a model agree on: the case itself is ambiguous.",
+    "epistemic": "The part of the entropy that comes from their disagreement, which more data might lessen.",
+}
+
+FIGURES = {
+    "Missed per 1,000": "Of 1,000 cases, how many are wrong and not referred. Lower is better.",
+    "Referred": "The share of cases that go to a person, because their score reaches the threshold.",
+    "USen, pooled": "USen from the errors of all seeds together. A requirement on USen is judged by this.",
+} | {METRICS[name].title: text for name, text in _METRICS.items()}

@@ -1,0 +1,244 @@
+"""A paper's methods paragraph, from the records of what was run and not from what the sweep file asked for."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sweeps.definition.requirement import Requirement
+from sweeps.report.formats import exact_text
+from sweeps.report.references import REFERENCES
+from sweeps.report.robustness_tables import is_of
+from sweeps.selection.choice import Choice
+from sweeps.store.records import Configuration
+from sweeps.store.state import SweepState
+from uqtrain.errors import counted
+from uqtrain.methods import METHODS
+from uqtrain.metrics import METRICS
+
+__all__ = ["Methods", "methods"]
+
+_MODELS = {
+    "plain": "a single neural network",
+    "mc_dropout": "Monte Carlo dropout (Gal and Ghahramani 2016)",
+    "ensemble": "a deep ensemble (Lakshminarayanan et al. 2017)",
+    "emc_dropout": "ensemble Monte Carlo dropout (Whata et al. 2024)",
+    "bayes_by_backprop": "Bayes by backprop (Blundell et al. 2015)",
+    "flipout": "a Flipout network (Wen et al. 2018)",
+    "bnn_ensemble": "an ensemble of Flipout networks (Wen et al. 2018)",
+    "anchored_ensemble": "an anchored ensemble (Pearce et al. 2020)",
+    "finetune": "a fine-tuned image network",
+    "logistic": "logistic regression (Pedregosa et al. 2011)",
+    "random_forest": "a random forest (Breiman 2001)",
+    "boosting": "gradient boosting (Ke et al. 2017)",
+}
+_SAMPLERS = {
+    "tpe": "a tree-structured Parzen estimator (Bergstra et al. 2011) in Optuna (Akiba et al. 2019)",
+    "random": "random search in Optuna (Akiba et al. 2019)",
+    "grid": "a grid",
+}
+_RELATIONS = {">=": "at least", ">": "above", "<=": "at most", "<": "below"}
+_MEANINGS = {
+    "uacc": "uncertainty accuracy (UAcc, the share of cases that are right and kept, or wrong and referred; "
+    "Tabarisaadi et al. 2024)",
+    "usen": "uncertainty sensitivity (USen, the share of errors that are referred)",
+    "missed": "share of cases that are wrong and not referred",
+    "coverage": "coverage (the share of cases not referred)",
+}
+
+
+class Methods(NamedTuple):
+    paragraph: str
+    references: list[str]
+
+    def text(self) -> str:
+        return "\n\n".join([self.paragraph, "\n".join(self.references)]) + "\n"
+
+
+def methods(sweep: SweepState, choice: Choice) -> Methods:
+    sentences = [
+        *_data(sweep),
+        *_features(sweep),
+        *_splits(sweep, choice.winner.evaluation.seeds),
+        *_models(sweep),
+        *_rule(choice),
+        *_chosen(sweep, choice),
+        *_intervals(sweep),
+        *_checks(sweep, choice),
+        f"We used {_listed(f'{package} {version}' for package, version in _versions(sweep).items())}.",
+    ]
+    paragraph = " ".join(sentences)
+    return Methods(paragraph, [whole for short, whole in REFERENCES.items() if short in paragraph])
+
+
+def _data(sweep: SweepState) -> Iterable[str]:
+    manifest, rows, groups = sweep.manifest, len(sweep.labels), len(set(sweep.groups))
+    counts = manifest.target.indicators(sweep.labels).sum(0)
+    classes = _listed(f"{name} ({size:,})" for name, size in zip(sweep.classes, counts, strict=False))
+    size = counted(rows, "image" if manifest.encoding.get("kind") == "images" else "case")
+    if groups < rows:
+        size += f" in {groups:,} groups" + (f" (by {sweep.spec.data.group})" if sweep.spec.data.group else "")
+    yield f"We studied {size}, with the {'findings' if manifest.has_findings else 'classes'} {classes}."
+    if manifest.positive_name is not None:
+        yield f"The positive class was {manifest.positive_name}."
+    if sweep.spec.task == "one_vs_all":
+        yield "Each class had a binary model of its own, against the rest."
+
+
+def _features(sweep: SweepState) -> Iterable[str]:
+    data, encoding, trained = sweep.spec.data, sweep.manifest.encoding, _trained(sweep)
+    tuned = [config for config in trained if config.params["method"] == "finetune"]
+    frozen = [config for config in trained if config not in tuned]
+    for configs, role in (frozen, "Features came from the frozen backbone"), (tuned, "Fine-tuning began from"):
+        if backbones := {each.params.get("backbone") or encoding.get("backbone") for each in configs} - {None}:
+            names = [name + (" (Cohen et al. 2022)" if name.startswith("xrv:") else "") for name in sorted(backbones)]
+            yield f"{role} {_listed(names, 'or')}."
+    if data.augment:
+        yield f"Training images had {counted(data.augment, 'augmented view')} each."
+    if columns := encoding.get("columns"):
+        categories = sum(entry["type"] == "category" for entry in columns)
+        coded = f", {categories} of them categorical and one-hot encoded" if categories else ""
+        yield f"There were {counted(len(columns), 'predictor')}{coded}."
+    if frozen:
+        reduced = f" and reduced to {data.pca} principal components" if data.pca else ""
+        yield f"Features were standardised{reduced}, using training cases only."
+    if columns:
+        has_trees = not data.pca and any(each.params["method"] in {"random_forest", "boosting"} for each in trained)
+        yield f"Any missing values were set to the training mean{', except for trees' if has_trees else ''}."
+    if data.oversample != "none":
+        how = "SMOTE (Chawla et al. 2002)" if data.oversample == "smote" else "random oversampling"
+        yield f"Training cases were balanced by {how}."
+
+
+def _splits(sweep: SweepState, seeds: int) -> Iterable[str]:
+    split, sizes = sweep.spec.split, sweep.manifest.role_sizes
+    parts = {"training": sizes["train"] + sizes["temperature"], "validation": sizes["validation"]}
+    if split.test_per_seed:
+        parts["test"] = sizes["test"]
+    else:
+        where = " and ".join(f"{column} was {_listed(values, 'or')}" for column, values in split.test_where.items())
+        yield f"A test set of {sizes['test']:,.0f} cases was held out once{f', in which {where}' if where else ''}."
+    if sizes["calibration"]:
+        yield f"{sizes['calibration']:,.0f} cases were set aside for calibration."
+    each = f"For each of {seeds} seeds" if seeds > 1 else "With one seed"
+    rest = "cases" if split.test_per_seed and not sizes["calibration"] else "other cases"
+    into = _listed(f"{size:,.0f} for {name}" for name, size in parts.items())
+    yield f"{each}, the {rest} were split at random, with stratification, into about {into}."
+    if len(set(sweep.groups)) < len(sweep.groups):
+        yield "No split divided a group."
+
+
+def _models(sweep: SweepState) -> Iterable[str]:
+    trained = _trained(sweep)
+    searched, baselines = [c for c in trained if not c.baseline], [c for c in trained if c.baseline]
+    if searched:
+        how = "" if sweep.manifest.fixed_comparison else f", proposed by {_SAMPLERS[sweep.spec.search.sampler]}"
+        yield f"We trained {counted(len(searched), 'configuration')} of {_kinds(searched)}{how}."
+    if aware := sum(bool(config.params.get("beta")) for config in searched):
+        yield f"Of these, {aware} added an uncertainty-aware term to the loss (after Tabarisaadi et al. 2024)."
+    if baselines:
+        yield f"As baselines we trained {_kinds(baselines)}, at default settings."
+    if stopped := sum(sweep.state(config) == "raced_out" for config in trained):
+        yield f"We stopped {counted(stopped, 'configuration')} after fewer seeds, for falling behind on validation."
+    if failed := sum(config.failed for config in sweep.configurations):
+        yield f"Another {counted(failed, 'configuration')} failed to train."
+    if any(config.blend for config in sweep.trained()):
+        yield "A weighted mean of the finalists, built by greedy selection (Caruana et al. 2004), also competed."
+
+
+def _rule(choice: Choice) -> Iterable[str]:
+    criteria = choice.criteria
+    objective = criteria.objectives[0]
+    rules = [_requirement(each) for each in criteria.requirements]
+    rules += [f"at most {criteria.refer * 100:g}% of cases referred"] if criteria.refer else []
+    rules += [f"accuracy within {criteria.accuracy_margin:g} of the best"]
+    scores = f", the uncertainty score (among {_listed(criteria.scores)})" if len(criteria.scores) > 1 else ""
+    yield "A case was referred if its uncertainty score reached a threshold."
+    yield (
+        f"On validation cases alone we chose the model{scores} and the threshold with the "
+        f"{'highest' if METRICS[objective].sign > 0 else 'lowest'} mean {_metric(objective)}, "
+        f"subject to {_listed(rules)}."
+    )
+    if criteria.operating_point:
+        yield f"The probability cut was set on validation cases for {_requirement(criteria.operating_point)}."
+    if choice.winner.findings:
+        unless = "Where no such rate was set" if criteria.operating_point else "On validation cases"
+        yield "Each finding had its own cut and threshold, and the rules applied to each."
+        if not criteria.operating_point or criteria.operating_point.class_name:
+            yield f"{unless}, the cut was placed where sensitivity equalled specificity."
+    if not choice.meets_requirements:
+        yield "No configuration met these rules, so we took the nearest."
+
+
+def _chosen(sweep: SweepState, choice: Choice) -> Iterable[str]:
+    config, rule = choice.winner.config, choice.winner.rule
+    settings = ", ".join(f"{key} {value}" for key, value in config.params.items() if key != "method")
+    model = f"the {config.label}" if config.blend else _kinds([config]) + (f", with {settings}" if settings else "")
+    yield f"The choice was {model}."
+    if config.params.get("calibration") == "temperature":
+        yield "Its probabilities were calibrated by temperature scaling (Guo et al. 2017), on part of the training cases."
+    threshold = "" if choice.winner.findings else f", and its threshold {exact_text(rule.threshold)}"
+    cut = f", measured from a cut of {exact_text(rule.cut.probability)}" if rule.cut else ""
+    yield f"Its score was {rule.score.title}{cut}{threshold}."
+    if not choice.complete:
+        yield f"The study was unfinished, and had planned {counted(sweep.spec.seeds, 'seed')}."
+
+
+def _intervals(sweep: SweepState) -> Iterable[str]:
+    if sweep.spec.split.test_per_seed:
+        variance = "the corrected variance for overlapping splits (Nadeau and Bengio 2003)"
+    else:
+        unit = "group" if len(set(sweep.groups)) < len(sweep.groups) else "case"
+        variance = f"a variance clustered by seed and by {unit} (Cameron et al. 2011)"
+    yield f"Test figures are means over seeds, with 95% intervals from {variance}."
+    if sweep.spec.split.test_per_seed and sweep.spec.seeds > 1:
+        yield "One seed's test cases served as others' validation cases, so test figures are somewhat optimistic."
+
+
+def _checks(sweep: SweepState, choice: Choice) -> Iterable[str]:
+    """Only those that were made of this very choice."""
+    for key, record in sweep.folder.read_checks().items():
+        if not is_of(record, choice.winner.as_json()):
+            continue
+        applied = f"The chosen model of {counted(record['seeds'], 'seed')} was applied, unchanged, to"
+        if key == "stress":
+            kinds = dict.fromkeys(shift["name"] for shift in record["shifts"][1:])
+            yield f"{applied} corrupted test cases ({', '.join(kinds)})."
+        else:
+            yield f"{applied} {counted(record['rows'], 'outside case')} ({record['name']})."
+
+
+def _versions(sweep: SweepState) -> dict[str, Any]:
+    """Of the packages that had a part in the results."""
+    used = {config.params["method"] for config in _trained(sweep)}
+    needed = {
+        "torch": sweep.manifest.encoding.get("kind") == "images" or not used.isdisjoint(METHODS),
+        "lightgbm": "boosting" in used,
+        "imbalanced-learn": sweep.spec.data.oversample != "none",
+        "optuna": not sweep.manifest.fixed_comparison,
+        "mlflow": False,
+        "ray": False,
+    }
+    return {package: version for package, version in sweep.manifest.versions.items() if needed.get(package, True)}
+
+
+def _trained(sweep: SweepState) -> list[Configuration]:
+    return [config for config in sweep.trained() if not config.blend]
+
+
+def _kinds(configs: Sequence[Configuration]) -> str:
+    names = dict.fromkeys(config.params["method"] for config in configs)
+    return _listed(_MODELS.get(name, f"our own model ({name})") for name in names)
+
+
+def _requirement(rule: Requirement) -> str:
+    of_class = "" if rule.class_name is None else f" for {rule.class_name}"
+    return f"{_metric(rule.metric)}{of_class} of {_RELATIONS[rule.operator]} {rule.bound:g}"
+
+
+def _metric(name: str) -> str:
+    title = METRICS[name].title
+    return _MEANINGS.get(name, title.lower() if title[1:].islower() and name not in {"brier", "rcc", "riu"} else title)
+
+
+def _listed(names: Iterable[str], conjunction: str = "and") -> str:
+    *most, last = names
+    return f"{', '.join(most)} {conjunction} {last}" if most else last

@@ -1,0 +1,62 @@
+"""The choice's test figures within groups of rows, with the same intervals as the whole."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sweeps.evaluation.estimates import design_of
+from sweeps.evaluation.results import Setup
+from sweeps.report.drawing import BLUE, GREY, chart, wrapped
+from sweeps.report.formats import Amount, Table, complement, per_thousand
+from uqtrain.metrics import METRICS
+from uqtrain.metrics.intervals import interval_estimates, metric_values
+
+__all__ = ["forest_plot", "subgroups"]
+
+_GROUP, _ALL, _MISSED = "group", "all test rows", "Missed per 1,000"
+
+
+def subgroups(setup: Setup, column: str, groups: pd.Categorical) -> Table:
+    evaluation, whole, design = setup.evaluation, setup.predictions("test"), design_of(setup, "test")
+    rates = ["auroc" if evaluation.has_findings else "accuracy"]
+    rates += ["sensitivity", "specificity"] if evaluation.has_findings or whole.classes == 2 else []
+    codes = groups.codes[evaluation.rows("test")]
+
+    def row(name: str, is_member: np.ndarray | bool) -> dict[str, Any]:
+        own = replace(whole, weights=whole.weights * is_member)
+        found = interval_estimates(own, design, metric_values(own, [*rates, "coverage", "usen", "missed"]))
+        return (
+            {_GROUP: name, "rows in a seed": Amount(own.size.mean())}
+            | {METRICS[metric].title: found[metric] for metric in rates}
+            | {"Referred": complement(found["coverage"]), "USen": found["usen"]}
+            | {_MISSED: per_thousand(found["missed"])}
+        )
+
+    tested = np.unique(codes[whole.weights > 0])
+    rows = [row(str(groups.categories[code]), codes == code) for code in tested]
+    return Table(f"By {column}", "Test means, with 95% intervals.", [*rows, row(_ALL, True)])
+
+
+@chart
+def forest_plot(tables: dict[str, Table]) -> Figure:
+    """Of `subgroups` by column."""
+    rows = [(f"{column}: {row[_GROUP]}", row) for column, table in tables.items() for row in table.rows[:-1]]
+    first = next(iter(tables.values()))
+    names, metrics = [wrapped(name, 40) for name, _ in rows], [first.columns[2], "Referred", _MISSED]
+    lines = 1.6 + max(name.count("\n") for name in names)
+    figure = Figure(figsize=(10, 1 + 0.15 * lines * len(rows)), layout="constrained")
+    panels = figure.subplots(1, len(metrics), sharey=True)
+    for axes, metric in zip(panels, metrics, strict=True):
+        found = [row[metric] for _, row in rows]
+        axes.hlines(range(len(rows)), [each.low for each in found], [each.high for each in found], color=BLUE)
+        axes.plot([each.mean for each in found], range(len(rows)), "o", color=BLUE)
+        axes.axvline(first.rows[-1][metric].mean, color=GREY, linestyle=":")
+        for end in np.cumsum([len(table.rows) - 1 for table in tables.values()])[:-1]:
+            axes.axhline(end - 0.5, color="#cccccc", linewidth=0.8)
+        axes.set_title(f"{metric}, test")
+    panels[0].set_yticks(range(len(rows)), names)
+    panels[0].set_ylim(len(rows) - 0.5, -0.5)
+    return figure

@@ -1,0 +1,137 @@
+"""What the report says, held against the stored predictions."""
+
+import html
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+from sklearn import metrics as sk
+
+import sweeps
+from sweeps.evaluation.results import Results
+from sweeps.report import case_tables, curve_charts, glossary, rule_table
+from sweeps.report.columns import Columns
+from sweeps.report.methods import methods
+from sweeps.report.subgroups import subgroups
+from sweeps.selection.choice import choose
+from tests.support import NO_MLFLOW, command, run_here, visits, write_images
+from uqtrain.metrics import METRICS
+
+
+@pytest.fixture(scope="module")
+def one_seed(tmp_path_factory):
+    """A table with measurements, and with numbers that only name a site."""
+    folder, rng = tmp_path_factory.mktemp("ages"), np.random.default_rng(0)
+    table = visits(800).drop(columns="patient").assign(PatientAge=rng.integers(20, 100, 800), site=np.arange(800) % 12)
+    table.to_csv(folder / "visits.csv", index=False)
+    keys = {"name": "ages", "data": {"table": folder / "visits.csv", "drop": "site"}, "seeds": 1}
+    return table, run_here(keys | {"space": {"method": "logistic"}}, folder)
+
+
+def held_out(sweep, seed=0):
+    return sweeps.load(sweep.folder.path).predictions(seed=seed).astype({"id": int}).set_index("id")
+
+
+@pytest.mark.parametrize("column", ["PatientAge", "b"])
+def test_a_numeric_column_is_binned_and_each_bin_has_its_own_exact_interval(one_seed, column):
+    table, sweep = one_seed
+    tested = held_out(sweep).query("split == 'test'").join(table[column])
+    *rows, whole = subgroups(choose(sweep).winner, column, Columns(sweep).groups(column)).rows
+    assert len(rows) == 4 + table[column].hasnans
+    assert sum(row["rows in a seed"] for row in rows) == whole["rows in a seed"] == len(tested)
+    for row in rows:
+        ends = None if row["group"] == "(missing)" else map(float, row["group"].split(" to "))
+        own = tested[tested[column].between(*ends) if ends else tested[column].isna()]
+        right = binomtest(int((own["label"] == own["prediction"]).sum()), len(own))
+        found = row["Accuracy"]
+        assert (found.mean, found.low, found.high) == pytest.approx((right.statistic, *right.proportion_ci()))
+        assert row["Referred"].mean == pytest.approx(own["uncertain"].mean())
+
+
+def test_age_and_site_get_subgroups_unasked_and_a_sites_number_is_no_measurement(one_seed):
+    columns = Columns(one_seed[1])
+    assert sorted(columns.usual()) == ["PatientAge", "site"]
+    assert len(columns.groups("site").categories) == 12
+    assert sweeps.load(one_seed[1].folder.path).breakdown("a")["a"].nunique() == 4
+
+
+def test_the_curves_are_scikit_learns(one_seed):
+    winner, tested = choose(one_seed[1]).winner, held_out(one_seed[1]).query("split == 'test'")
+    truth = tested["label"] == "ill", tested["p_ill"]
+    for chart, area in (
+        (curve_charts.roc, sk.roc_auc_score),
+        (curve_charts.precision_recall, sk.average_precision_score),
+    ):
+        line = chart(winner, "test").axes[0].lines[0]
+        assert np.trapezoid(line.get_ydata(), line.get_xdata()) == pytest.approx(area(*truth), abs=0.005)
+        assert line.get_label().endswith(f"{area(*truth):.3f}")
+
+
+def test_every_confident_error_is_listed(clinic):
+    cases = pd.concat(held_out(clinic, seed) for seed in range(5))
+    missed = cases[(cases["label"] != cases["prediction"]) & ~cases["uncertain"]].index.value_counts()
+    rows = case_tables.confidently_wrong(choose(clinic).winner).rows
+    assert len(rows) > 16
+    assert {int(row["id"]): row["seeds wrong and certain"] for row in rows} == missed.to_dict()
+    assert rows[0]["seeds wrong and certain"] == missed.max()
+
+
+def test_a_requirement_is_shown_with_the_pooled_figure_that_it_is_judged_by(searched):
+    cases = pd.concat(held_out(searched, seed) for seed in range(8)).query("split == 'validation'")
+    (row,) = rule_table.rules(choose(searched)).rows
+    assert (row["rule"], row["met"]) == ("usen>=0.5", "yes")
+    assert row["validation, pooled"] == pytest.approx(cases.query("label != prediction")["uncertain"].mean())
+    assert row["validation, pooled"] != pytest.approx(row["validation, mean"])
+
+
+def test_every_metric_is_defined():
+    assert {metric.title for metric in METRICS.values()} <= set(glossary.FIGURES)
+
+
+def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with_findings):
+    told = methods(clinic, choice := choose(clinic))
+    for part in [
+        f"1,500 cases in {len(set(clinic.groups))} groups (by patient)",
+        "each of 5 seeds",
+        "2 configurations of a single neural network and ensemble Monte Carlo dropout",
+        "logistic regression (Pedregosa et al. 2011) and gradient boosting",
+        "of at least 0.5",
+        f"threshold {choice.winner.threshold}",
+        "clustered by seed and by group",
+        f"lightgbm {clinic.manifest.versions['lightgbm']}",
+    ]:
+        assert part in told.paragraph
+    cited = re.findall(r"(\w+)(?: et al\.| and \w+)? (\d{4})\)", told.paragraph)
+    assert {author for author, _ in cited} == {reference.split()[0] for reference in told.references}
+    alone = methods(one_seed[1], choose(one_seed[1])).text()
+    assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|calibration", alone)
+    findings = Results.open(with_findings.folder)
+    assert "Each finding had its own cut" in methods(findings, choose(findings)).paragraph
+
+
+def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_path):
+    films = write_images(tmp_path / "ward-7", 120)
+    (films / "dark" / "jane-doe.png").write_bytes(b"no picture")
+    keys = {"name": "films", "data": {"images": films, "backbone": "pixels", "skip_unreadable": True}, "seeds": 2}
+    keys |= {"space": {"method": "logistic"}, "search": {"require": []}, "tracking": NO_MLFLOW}
+    folder = run_here(keys, tmp_path / "runs").folder
+
+    def private():
+        files = [path for path in folder.report.rglob("*") if path.is_file()]
+        text = html.unescape("".join(path.read_text() for path in files))
+        marks = [r"(dark|light)/\d+\.png", "data:image/jpeg;base64,/9j", "jane-doe", re.escape(str(tmp_path))]
+        return [bool(re.search(mark, text)) for mark in marks]
+
+    assert re.search(r"holds \d+ images? of patients.*--no-cases", command("report", folder.path).err)
+    assert private() == [True] * 4
+    assert "holds" not in command("report", folder.path, "--no-cases", "--column", "label").err
+    assert private() == [False] * 4
+    with warnings.catch_warnings(action="ignore"):  # That there is no MLflow.
+        best = sweeps.load(folder.path).best(refer=0.1, save=True)
+    page = (folder.report / "index.html").read_text()
+    assert f"at threshold {best['threshold']}" in page
+    assert "By label" in page
+    assert private() == [False] * 4
