@@ -27,7 +27,7 @@ TERMS = {
     "probable class is. The score is measured from the cut.",
     "Guard": "A separate check that refers a case if it is unlike the training rows. Only the figures that name it "
     "count its referrals.",
-    "p (Holm)": "The chance of so large a difference if two models were equal, corrected for making several comparisons.",
+    "p (Holm)": "The chance of so large a difference if two models were equal, corrected for several comparisons.",
     "P(improvement)": "The share of seeds in which the winner is the better of the two.",
 }
 
@@ -35,8 +35,8 @@ _METRICS = {
     "missed": "The share of all cases that are wrong and not referred. Lower is better.",
     "usen": "Uncertainty sensitivity: of the cases that the model gets wrong, the share that it refers.",
     "coverage": "The share of cases that the model answers itself. The rest are referred.",
-    "uacc": "Uncertainty accuracy: the share of cases that are right and kept, or wrong and referred. Referring nothing "
-    "makes it equal to the accuracy, so never read it alone.",
+    "uacc": "Uncertainty accuracy: the share of cases that are right and kept, or wrong and referred. Referring "
+    "nothing makes it equal to the accuracy, so never read it alone.",
     "uspe": "Uncertainty specificity: of the cases that the model gets right, the share that it keeps.",
     "upre": "Uncertainty precision: of the referred cases, the share that the model had wrong.",
     "uf1": "The harmonic mean of UPre and USen, which is high only if both are.",
@@ -50,7 +50,7 @@ _METRICS = {
     "aurc": "The error rate among kept cases, averaged over every share that could be kept. Lower is better.",
     "augrc": "Missed, averaged over every share that could be kept. It needs no threshold, and lower is better.",
     "accuracy": "The share of all cases, referred or not, in which the model names the right class.",
-    "balanced_accuracy": "The accuracy within each class, averaged, so that a rare class counts as much as a common one.",
+    "balanced_accuracy": "The accuracy within each class, averaged, so that rare and common classes count alike.",
     "sensitivity": "Of the cases that have the positive class, the share that the model finds. Also called recall. "
     "With more classes or findings it is their mean, as are the next six.",
     "specificity": "Of the cases that do not have the positive class, the share that the model rules out.",
@@ -66,7 +66,7 @@ _METRICS = {
     "ece": "Expected calibration error: the mean gap between how sure the model says it is and how often it is right. "
     "Lower is better.",
     "brier": "The mean squared distance of the probabilities from the truth. Lower is better.",
-    "nll": "Negative log-likelihood: a penalty that grows as the true class is given less probability. Lower is better.",
+    "nll": "Negative log-likelihood: a penalty that grows as the true class gets less probability. Lower is better.",
     "entropy_correct": "The mean entropy of the right answers, which should be low.",
     "entropy_incorrect": "The mean entropy of the wrong answers, which should be high.",
     "aleatoric": "The part of the entropy that the members of a model agree on: the case itself is ambiguous.",

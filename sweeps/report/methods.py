@@ -174,7 +174,7 @@ def _chosen(sweep: SweepState, choice: Choice) -> Iterable[str]:
     model = f"the {config.label}" if config.blend else _kinds([config]) + (f", with {settings}" if settings else "")
     yield f"The choice was {model}."
     if config.params.get("calibration") == "temperature":
-        yield "Its probabilities were calibrated by temperature scaling (Guo et al. 2017), on part of the training cases."
+        yield "It was calibrated by temperature scaling (Guo et al. 2017), on part of the training cases."
     threshold = "" if choice.winner.findings else f", and its threshold {exact_text(rule.threshold)}"
     cut = f", measured from a cut of {exact_text(rule.cut.probability)}" if rule.cut else ""
     yield f"Its score was {rule.score.title}{cut}{threshold}."

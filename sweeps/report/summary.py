@@ -22,7 +22,8 @@ def in_plain_words(verdict: dict[str, Any]) -> str:
     cases = "decisions (one for each finding of a case)" if "findings" in verdict else "cases"
     return (
         f"Of 1,000 {cases} like the test rows, it refers {1000 - test['coverage']:.0f} to a person and answers the "
-        f"rest. Of its own answers, {test['missed']:.1f} are wrong. Without referral, {1000 - test['accuracy']:.1f} would be."
+        f"rest. Of its own answers, {test['missed']:.1f} are wrong. "
+        f"Without referral, {1000 - test['accuracy']:.1f} would be."
     )
 
 

@@ -115,7 +115,7 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
 def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_path):
     films = write_images(tmp_path / "ward-7", 120)
     (films / "dark" / "jane-doe.png").write_bytes(b"no picture")
-    keys = {"name": "films", "data": {"images": films, "backbone": "pixels", "skip_unreadable": True}, "seeds": 2}
+    keys = {"name": "films", "data": {"images": films, "backbone": "examples.own_code:thumbnail", "skip_unreadable": True}, "seeds": 2}
     keys |= {"space": {"method": "logistic"}, "search": {"require": []}, "tracking": NO_MLFLOW}
     folder = run_here(keys, tmp_path / "runs").folder
 
