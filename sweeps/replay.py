@@ -1,12 +1,14 @@
-"""Having a stored seed's model again. A sweep keeps predictions and not weights, so that takes training it again."""
+"""Having a stored seed's model again. Unless its weights were kept, that takes training it again."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sweeps.forms import extracted
 from sweeps.store.opening import code_digests
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
@@ -16,10 +18,13 @@ from uqtrain.errors import InputError
 from uqtrain.fitting import Outcome, fit_seeds
 from uqtrain.guard import Guard
 from uqtrain.learner import Fitted, Hardware, Params
-from uqtrain.learners import settings_of
+from uqtrain.learners import get_learner, own_paths, settings_of
 from uqtrain.problem import Problem
 
-__all__ = ["SAME_WITHIN", "Replay", "RowSets", "fit_guard", "own_code", "replays", "stored_problem"]
+if TYPE_CHECKING:
+    from uqtrain.images.pixels import Pixels
+
+__all__ = ["SAME_WITHIN", "Replay", "RowSets", "fit_guard", "load_kept", "own_code", "replays", "stored_problem"]
 
 SAME_WITHIN = 1e-3
 
@@ -59,15 +64,17 @@ class Replay:
 
 @dataclass(frozen=True)
 class RowSets:
-    """Raw features `[sets, rows, features]` to predict. A seed gets all rows, or those that are its `own`."""
+    """Raw inputs to predict, in `sets` of equal size. A seed gets all rows, or of each set those that are its `own`."""
 
-    features: np.ndarray
+    inputs: "np.ndarray | Pixels"
+    sets: int = 1
     own: dict[int, np.ndarray] | None = None
 
-    def of(self, seed: int) -> np.ndarray:
+    def of(self, seed: int) -> "np.ndarray | Pixels":
         """Set after set."""
-        chosen = self.features if self.own is None else self.features[:, self.own[seed]]
-        return chosen.reshape(-1, self.features.shape[2])
+        if self.own is None:
+            return self.inputs
+        return self.inputs[np.arange(len(self.inputs)).reshape(self.sets, -1)[:, self.own[seed]].ravel()]
 
 
 def replays(sweep: SweepState, config: Configuration, seeds: Sequence[int]) -> list[Replay]:
@@ -85,13 +92,18 @@ def replays(sweep: SweepState, config: Configuration, seeds: Sequence[int]) -> l
     return found
 
 
-def stored_problem(sweep: SweepState, seeds: Sequence[int]) -> Problem:
+def load_kept(params: Params, arrays: dict[str, np.ndarray], problem: Problem, seed: int) -> Fitted:
+    shape = {"inputs": problem.inputs, "classes": problem.target.classes, "seed": seed}
+    return get_learner(params["method"]).load(arrays, settings_of(params), **shape)
+
+
+def stored_problem(sweep: SweepState, seeds: Sequence[int], backbone: str = "") -> Problem:
     folds = {}
     for seed in seeds:
-        if (fold := sweep.folder.read_fold(seed)) is None:
+        if (fold := sweep.folder.of_backbone(backbone).read_fold(seed)) is None:
             raise InputError(f"The split of seed {seed} is missing or damaged. Run the sweep again to restore it.")
         folds[seed] = fold
-    features, views = sweep.folder.read_features(sweep.manifest)
+    features, views, _ = extracted(sweep, backbone)
     return Problem(
         features=features,
         labels=sweep.labels,
@@ -116,7 +128,7 @@ def fit_guard(problem: Problem, seed: int, encoding: dict[str, object], false_al
 def own_code(sweep: SweepState, configs: Sequence[Configuration]) -> dict[str, object]:
     """The user's objects that these need, by import path, with a warning of any module that has changed."""
     plugins.look_in(sweep.manifest.modules_folder)
-    paths = sorted({value for config in configs for value in config.params.values() if plugins.is_import_path(value)})
+    paths = sorted({path for config in configs for path in own_paths(config.params)})
     objects = {path: plugins.resolve(path) for path in paths}
     for module, digest in code_digests(paths).items():
         if sweep.manifest.code.get(module, digest) != digest:

@@ -5,8 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from sweeps.definition.description import describe_data
@@ -17,7 +16,8 @@ from sweeps.definition.sweep_file import Sweep
 from sweeps.display import Display
 from sweeps.errors import UnfinishedError
 from sweeps.evaluation.results import Results
-from sweeps.scheduling.preparation import fit_folds, read_images
+from sweeps.forms import check_backbones
+from sweeps.scheduling.preparation import prepare_problem, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
 from sweeps.search.progress import ProgressMeter, describe_progress
@@ -29,6 +29,7 @@ from sweeps.tracking.follower import Follower
 from uqtrain import plugins
 from uqtrain.data.dataset import Dataset
 from uqtrain.files import folder_name
+from uqtrain.learner import Form
 
 __all__ = ["require_finished", "run_sweep"]
 
@@ -45,6 +46,11 @@ def run_sweep(
     deadline = time.monotonic() + (spec.search.time_budget or math.inf)
     tracking = TrackingAddress.choose(runs, spec.tracking.uri)
     folder.require_usable()
+    if sweep.is_backbone_implied and folder.exists() and folder.has_predictions():
+        # The first backbone identifies the data, so it stays the first however the space is changed.
+        sweep = sweep.with_implied_backbone(folder.read_manifest().encoding.get("backbone", sweep.space.own_backbone))
+        spec = sweep.spec
+    check_backbones(name for name in sweep.space.backbones if not folder.of_backbone(name).path.exists())
     try:
         with ExitStack() as stack:
             stack.enter_context(_logging_to(folder.log))
@@ -103,12 +109,10 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
         display.note(f"{path} is damaged, so its seeds are trained again.")
         path.unlink()
     results.damaged.clear()
-    folds = {}
-    for seed, fold in fit_folds(session, inputs, folder):
-        folds[seed] = fold
-        display.counted("Splitting and preprocessing", len(folds), sweep.spec.seeds)
-    problem = replace(inputs.problem(folds), engine_version=results.manifest.engine_version)
-    planner = Planner(results, sweep.space, problem)
+    prepare = cache(partial(prepare_problem, session, inputs, results))
+    for backbone in {"", *(results.form(config).backbone for config in results.trained())}:
+        prepare(Form(backbone))  # It restores what is damaged, and gives further seeds their folds.
+    planner = Planner(results, sweep.space, prepare(Form()))
     if planner.finished:
         return results
 
@@ -116,7 +120,7 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
     _log.info("Ray can run %d trials at once.", session.capacity.slots())
     from sweeps.scheduling.tuning import run_blocks
 
-    meter, last_reading = ProgressMeter(results), -math.inf
+    meter, last_reading = ProgressMeter(results, planner.running), -math.inf
 
     def on_block() -> None:
         nonlocal last_reading
@@ -130,7 +134,7 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
 
     on_block()
     provided = {path: plugins.resolve(path) for path in sweep.training_code}
-    run_blocks(session, planner, problem, provided, on_block)
+    run_blocks(session, planner, prepare, provided, on_block)
     folder.write_progress(meter.read())
     for note in results.provenance_notes():
         display.note(note)

@@ -1,11 +1,13 @@
-"""Whether this process can really compute on a GPU."""
+"""What torch can use in this process: a GPU, threads and memory."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
 
-__all__ = ["best_device", "gpu_fault"]
+__all__ = ["best_device", "gpu_fault", "is_out_of_memory", "torch_threads"]
 
 
 @cache
@@ -30,3 +32,18 @@ def best_device() -> str:
         warnings.warn(f"torch cannot use this machine's GPU, so the CPU is used: {fault}.", stacklevel=2)
         return "cpu"
     return "cuda"
+
+
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # The CPU allocator raises a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)

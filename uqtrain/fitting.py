@@ -42,7 +42,7 @@ def fit_seeds(
     for seed, fitted in zip(seeds, models, strict=True):
         fold = problem.folds[seed]
         rows = fold.predicted_rows.astype(np.int32)
-        outputs = fitted.predict_features(problem.features[rows], fold.preprocessor)
+        outputs = fitted.predict_features(problem.raw_inputs[rows], fold.preprocessor)
         if not np.isfinite(outputs.raw_probabilities).all():
             raise DivergedError(f"Training diverged: seed {seed} predicts NaN. Lower learning_rate.")
         yield seed, Outcome(rows, fold.roles[rows], outputs, fitted.loss_curves, fitted.stack), fitted

@@ -1,9 +1,9 @@
 """What every way of fitting a model must offer. The built-in ones are in `uqtrain/learners`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ __all__ = [
     "AutoOrFloat",
     "DivergedError",
     "Fitted",
+    "Form",
     "Hardware",
     "Learner",
     "LearnerSettings",
@@ -57,6 +58,7 @@ class LearnerSettings:
     always_in_id: ClassVar[frozenset[str]] = frozenset({"method"})
 
     method: str = setting("plain", "A built-in method, or the import path of your own.")
+    backbone: str = setting("", "For images, the network that reads them, in place of data.backbone.")
 
     @classmethod
     def applies(cls, name: str, chosen: Mapping[str, Any]) -> bool:
@@ -68,13 +70,26 @@ class LearnerSettings:
         return {
             each.name: _as_json(getattr(self, each.name), each.type)
             for each in fields(self)
-            if self.applies(each.name, vars(self))
+            if self.applies(each.name, vars(self)) and (each.name != "backbone" or self.backbone)
         }
 
     def identity(self) -> Params:
         """The params from which the id is made. A setting that is added later leaves it alone while at its default."""
         changed = {each.name for each in fields(self) if getattr(self, each.name) != each.default}
         return {name: value for name, value in self.params().items() if name in changed | self.always_in_id}
+
+
+class Form(NamedTuple):
+    """How a configuration sees the rows: by a backbone's features, or "" for the data's own, and perhaps as pixels."""
+
+    backbone: str = ""
+    image_size: int = 0
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any], own_backbone: str | None) -> Self:
+        backbone = params.get("backbone", "")
+        image_size = params["image_size"] if params["method"] == "finetune" else 0
+        return cls("" if backbone == own_backbone else backbone, image_size)
 
 
 @dataclass(frozen=True)
@@ -86,6 +101,8 @@ class Hardware:
         threads: By default, as many as the learner's library is set to.
         host_memory: In bytes, if there is a limit.
         stack_size: How many seeds to train together. By default, as many as fit.
+        halvings: How often a step is to be halved from the start, since earlier tries may have run out of memory.
+        report: Is told by a costly learner what share of its seeds' work is done.
     """
 
     device: str = "cpu"
@@ -93,6 +110,8 @@ class Hardware:
     host_memory: int | None = None
     threads: int | None = None
     stack_size: int | None = None
+    halvings: int = 0
+    report: Callable[[float], None] = lambda share: None
 
 
 class Fitted(ABC):
@@ -102,18 +121,25 @@ class Fitted(ABC):
         loss_curves: Cross-entropy `[epochs]` for `training` and `validation`, if the learner has epochs.
         stack: The seeds that were trained with it, if rounding may make its result depend on them.
         takes_missing: Whether its inputs keep NaN for a missing value, which is otherwise imputed.
+        note: What the user should know of how it was trained.
     """
 
     loss_curves: Mapping[str, np.ndarray] = {}
     stack: tuple[int, ...] = ()
     takes_missing: bool = False
+    note: str | None = None
 
     @abstractmethod
     def predict(self, inputs: np.ndarray) -> Outputs:
         """From preprocessed `[rows, inputs]`. A row's outputs do not depend on the other rows."""
 
-    def predict_features(self, features: np.ndarray, preprocessor: Preprocessor) -> Outputs:
+    def predict_features(self, features: Any, preprocessor: Preprocessor) -> Outputs:
+        """From rows of `Problem.raw_inputs`."""
         return self.predict(preprocessor.transform(features, impute=not self.takes_missing))
+
+    def on(self, device: str) -> Self:
+        """The model, predicting on this device if it is large enough to gain by that."""
+        return self
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:
@@ -126,10 +152,12 @@ class Learner(ABC):
     Attributes:
         settings: The dataclass of its settings.
         packages: What a fitted model needs in order to predict, besides NumPy and SciPy.
+        is_costly: Whether a seed takes minutes. Seeds then run one by one, racing starts on fewer, and weights are kept.
     """
 
     settings: ClassVar[type[LearnerSettings]]
     packages: ClassVar[tuple[str, ...]] = ()
+    is_costly: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, problem: Problem, settings: Any, seeds: Sequence[int], hardware: Hardware) -> Iterator[Fitted]:
@@ -146,6 +174,10 @@ class Learner(ABC):
     @abstractmethod
     def memory(self, problem: Problem, settings: Any) -> float:
         """The least bytes in which one seed can be fitted and can predict."""
+
+    def kept_bytes(self, settings: Any) -> float:
+        """The size of one seed's arrays, if they are kept."""
+        return 0
 
     def import_libraries(self) -> None:  # noqa: B027
         """Called before a worker's first fit, so that the seconds of an import do not pass for training."""

@@ -3,36 +3,44 @@
 import json
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from uqtrain.blends import BLEND, FittedBlend
+from uqtrain.blends import BLEND, FittedBlend, blended
 from uqtrain.conformal import PredictionSets
 from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.errors import InputError
 from uqtrain.files import write_atomically
 from uqtrain.guard import Guard
-from uqtrain.learner import Fitted, within
+from uqtrain.learner import Fitted, Form, with_prefix, within
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.learners.networks import Networks
-from uqtrain.new_rows import NewRows, read_new_rows
+from uqtrain.new_rows import NewCases, NewRows, read_new_rows
 from uqtrain.outputs import Outputs
 from uqtrain.rules import Cut, Decision, FindingRules, Rule
 from uqtrain.scores import ENTROPIES, EntropyUnit, get_score
 from uqtrain.settings import Settings
 
-__all__ = ["Model", "finding_columns"]
+__all__ = ["Model", "OtherBackbone", "finding_columns"]
 
 FORMAT_VERSION = 2
 DESCRIPTION, PREPROCESSING, WEIGHTS = "model.json", "preprocessing.safetensors", "weights.safetensors"
 GUARD = "guard.safetensors"
+
+
+class OtherBackbone(NamedTuple):
+    """A backbone besides the model's own, which some part of a blend reads the images with."""
+
+    encoding: dict[str, Any]
+    preprocessor: Preprocessor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +55,7 @@ class Model:
         params: The configuration's settings.
         encoding: How new input becomes features; for images, the backbone's identity.
         origin: The sweep and configuration that it came from.
+        other_backbones: Those that a blend needs besides the one of `encoding`.
     """
 
     classes: list[str]
@@ -63,6 +72,7 @@ class Model:
     sets: PredictionSets | None = None
     guard: Guard | None = None
     findings: dict[str, dict[str, float]] | None = None
+    other_backbones: list[OtherBackbone] = field(default_factory=list)
 
     @property
     def rule(self) -> Rule | FindingRules:
@@ -81,10 +91,13 @@ class Model:
             keys = json.loads((folder / DESCRIPTION).read_bytes())
             if (version := keys.pop("format")) > FORMAT_VERSION:
                 raise InputError(f"{folder} has format {version}; this uqsweep reads {FORMAT_VERSION}. Upgrade.")
-            preprocessor = Preprocessor(**load_file(folder / PREPROCESSING))
-            inputs = preprocessor.transform(preprocessor.mean[None]).shape[1]
-            shape = {"inputs": inputs, "classes": len(keys["classes"]), "seed": keys["seed"]}
-            fitted = _load_fitted(keys["params"], load_file(folder / WEIGHTS), shape)
+            arrays = load_file(folder / PREPROCESSING)
+            preprocessor = Preprocessor(**{name: array for name, array in arrays.items() if "/" not in name})
+            keys["other_backbones"] = [
+                OtherBackbone(encoding, Preprocessor(**within(arrays, position)))
+                for position, encoding in enumerate(keys.get("other_backbones", ()))
+            ]
+            fitted = _load_fitted(keys["params"], load_file(folder / WEIGHTS), keys, preprocessor)
             keys["threshold"] = np.nan if keys["threshold"] is None else keys["threshold"]
             for name, kind in {"cut": Cut, "sets": PredictionSets}.items():
                 keys[name] = kind(**keys[name]) if keys.get(name) else None
@@ -100,9 +113,13 @@ class Model:
     def save(self, folder: Path) -> None:
         arrays = {name: np.asarray(array, order="C") for name, array in self.predictor.arrays().items()}
         write_atomically(folder / WEIGHTS, save(arrays))
-        write_atomically(folder / PREPROCESSING, save(self.preprocessor.arrays()))
+        preprocessing = self.preprocessor.arrays()
+        for position, other in enumerate(self.other_backbones):
+            preprocessing |= with_prefix(other.preprocessor.arrays(), position)
+        write_atomically(folder / PREPROCESSING, save(preprocessing))
         keys = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in {"preprocessor", "predictor"}}
         keys["threshold"] = None if self.findings else self.threshold
+        keys["other_backbones"] = [other.encoding for other in self.other_backbones]
         if self.guard:
             write_atomically(folder / GUARD, save(self.guard.arrays()))
             keys["guard"] = {"false_alarms": self.guard.false_alarms}
@@ -124,7 +141,7 @@ class Model:
         cases = read_new_rows(rows, self.encoding, len(self.preprocessor.mean), weights=weights, progress=progress)
         for note in cases.notes:
             warnings.warn(note, stacklevel=2)
-        table = self._decide(cases.features)
+        table = self._decide(self._outputs(cases, progress), cases.features)
         if (is_unread := cases.unreadable != "").any():  # What the model made of them is no prediction.
             for name, column in table.items():
                 blank = {"f": np.nan, "i": pd.NA, "b": name != "unfamiliar"}.get(column.dtype.kind, "")
@@ -134,9 +151,38 @@ class Model:
         own = cases.columns.rename(columns=lambda name: f"input_{name}" if name in table.columns else name)
         return pd.concat([table, own], axis=1)
 
-    def _decide(self, features: np.ndarray) -> pd.DataFrame:
-        outputs, rows = self.predictor.predict_features(features, self.preprocessor), len(features)
-        decision = self.rule(outputs)
+    def _outputs(self, cases: NewCases, progress: Callable[[int, int], None] | None) -> Outputs:
+        forms = [Form.of(params, self.encoding.get("backbone")) for params in self.params.get("parts", [self.params])]
+        if set(forms) == {Form()}:
+            return self.predictor.predict_features(cases.features, self.preprocessor)
+        if not cases.paths:
+            raise InputError("This model is fine-tuned or has several backbones, so it takes images and not features.")
+        if not (is_read := cases.unreadable == "").any():
+            return Outputs(np.ones((len(is_read), len(self.classes))), np.zeros((len(is_read), 1 + len(self.classes))))
+        from uqtrain.images.new_images import read_in_form
+
+        # Another image stands in for one that cannot be read, whose row is blanked later.
+        paths = [cases.paths[row if is_read[row] else is_read.argmax()] for row in range(len(is_read))]
+        backbones = {other.encoding["backbone"]: other for other in self.other_backbones}
+        backbones[""] = OtherBackbone(self.encoding, self.preprocessor)
+        blend = self.predictor if isinstance(self.predictor, FittedBlend) else FittedBlend([self.predictor], [1.0])
+        with TemporaryDirectory() as cache:
+            inputs = {
+                form: read_in_form(
+                    paths, form.image_size, backbones[form.backbone].encoding, cache=Path(cache), progress=progress
+                )
+                if form != Form()
+                else cases.features
+                for form in set(forms)
+            }
+            parts = [
+                part.predict_features(inputs[form], backbones[form.backbone].preprocessor)
+                for part, form in zip(blend.parts, forms, strict=True)
+            ]
+        return blended(parts, blend.weights)
+
+    def _decide(self, outputs: Outputs, features: np.ndarray) -> pd.DataFrame:
+        decision, rows = self.rule(outputs), len(features)
         familiarity = self.guard(features) if self.guard else None
         unfamiliar = familiarity.unfamiliar if familiarity else np.zeros(rows, bool)
         if self.findings:
@@ -186,10 +232,17 @@ def finding_columns(findings: Sequence[str], outputs: Outputs, decision: Decisio
     }
 
 
-def _load_fitted(params: dict[str, Any], arrays: dict[str, np.ndarray], shape: dict[str, int]) -> Fitted:
+def _load_fitted(
+    params: dict[str, Any], arrays: dict[str, np.ndarray], keys: dict[str, Any], preprocessor: Preprocessor
+) -> Fitted:
     if params["method"] == BLEND:
-        parts = [_load_fitted(each, within(arrays, position), shape) for position, each in enumerate(params["parts"])]
+        others = {other.encoding["backbone"]: other.preprocessor for other in keys["other_backbones"]}
+        parts = [
+            _load_fitted(each, within(arrays, position), keys, others.get(each.get("backbone"), preprocessor))
+            for position, each in enumerate(params["parts"])
+        ]
         return FittedBlend(parts, params["weights"])
+    shape = {"inputs": preprocessor.inputs, "classes": len(keys["classes"]), "seed": keys["seed"]}
     if {"temperature", "0.weight"} <= arrays.keys():  # Stacked networks open without the code that trained them.
         return Networks().load(arrays, Settings(**params), **shape)
     return get_learner(params["method"]).load(arrays, settings_of(params), **shape)

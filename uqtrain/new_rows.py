@@ -40,6 +40,7 @@ class NewCases:
         unreadable: For each row "", or why its image cannot be read. All its features are then NaN.
         columns: The input's own label and id columns, as text.
         notes: What the user should be told.
+        paths: The images' files, if they were given.
     """
 
     ids: np.ndarray
@@ -47,6 +48,7 @@ class NewCases:
     unreadable: np.ndarray
     columns: pd.DataFrame
     notes: tuple[str, ...] = ()
+    paths: Sequence[Path] = ()
 
 
 def read_new_rows(
@@ -114,4 +116,4 @@ def _read_images(rows: NewRows, encoding: dict[str, Any], width: int, **extracti
     unreadable = np.array([extraction.unreadable.get(row, "") for row in range(len(paths))])
     failures = [f"{ids[row]} ({why})" for row, why in extraction.unreadable.items()]
     notes = (f"{len(failures)} of the {len(paths)} images cannot be read: {a_few(failures)}.",) if failures else ()
-    return NewCases(np.array(ids), features, unreadable, identifying_columns(table, encoding), notes)
+    return NewCases(np.array(ids), features, unreadable, identifying_columns(table, encoding), notes, paths)

@@ -43,6 +43,7 @@ class OutsideData:
         labels: int64 `[rows]`, positions in the sweep's classes, or `[rows, findings]` as in a `Dataset`. None if
             there are no labels.
         groups: int64 `[rows]`, shared by a patient's rows, or None if patients are not known.
+        paths: The images' files, if it is images.
     """
 
     ids: np.ndarray
@@ -50,6 +51,7 @@ class OutsideData:
     labels: np.ndarray | None
     groups: np.ndarray | None
     notes: tuple[str, ...]
+    paths: Sequence[Path] = ()
 
 
 def read_outside(
@@ -148,6 +150,7 @@ class _Reader:
             None if labels is None else labels[extraction.rows],
             None if patients is None else join_groups(extraction.pixels, patients),
             (*on_labels, *notes, *on_patients),
+            [paths[row] for row in rows],
         )
 
     def _list_images(self, path: Path) -> tuple[pd.DataFrame, list[str], list[Path], list[str]]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from uqtrain.data.preprocessing import Oversampling, Preprocessor, oversample
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.targets import Target
 
-__all__ = ["ENGINE_VERSION", "HELD_OUT", "EvaluationSet", "Fold", "Problem", "TrainingSet"]
+if TYPE_CHECKING:
+    from uqtrain.images.pixels import Pixels
+
+__all__ = ["ENGINE_VERSION", "HELD_OUT", "EvaluationSet", "FineTuning", "Fold", "Problem", "TrainingSet"]
 
 # Raise it when a seed's results change. A sweep keeps the version that began it, so that old and new never mix.
 ENGINE_VERSION = 2
@@ -72,6 +75,14 @@ class Fold:
         return self.rows(*HELD_OUT)
 
 
+class FineTuning(NamedTuple):
+    """The rows' pixels, and the blueprint and pretrained tensors of the backbone that is to learn from them."""
+
+    pixels: "Pixels"
+    blueprint: str
+    state: dict[str, np.ndarray]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     """The rows, what is to be learnt from them, and each seed's split.
@@ -91,6 +102,7 @@ class Problem:
     epoch_rows: dict[str, int]
     oversampling: Oversampling = "none"
     engine_version: int = ENGINE_VERSION
+    fine_tuning: FineTuning | None = None
 
     @classmethod
     def of(
@@ -117,6 +129,10 @@ class Problem:
             epoch_rows=epoch_rows,
             oversampling=oversampling,
         )
+
+    @property
+    def raw_inputs(self) -> "np.ndarray | Pixels":
+        return self.features if self.fine_tuning is None else self.fine_tuning.pixels
 
     @property
     def inputs(self) -> int:

@@ -113,7 +113,7 @@ def predict(
 def features(
     images: Annotated[Path, Argument(help="Class folders, or a CSV with path and label.")],
     out: Annotated[Path, Option(metavar="FILE.npz", help="Gets the arrays X, y, ids and groups.")],
-    backbone: Annotated[str, Option(help="xrv:<weights> or timm:<model>.")] = "xrv:densenet121-res224-all",
+    backbone: Annotated[str, Option(help="xrv:<weights>, timm:<model> or hf:<model>.")] = "xrv:densenet121-res224-all",
     weights: Weights = None,
     group: Annotated[str | None, Option(help="The labels file's column of patients.")] = None,
     skip_unreadable: Annotated[bool, Option("--skip-unreadable", help="Go on without such images.")] = False,

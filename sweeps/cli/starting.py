@@ -47,6 +47,7 @@ def check(
     from sweeps.definition.needs import Needs, machine_memory
     from sweeps.definition.reading import image_source, read_dataset
     from sweeps.definition.sweep_file import load_sweep
+    from sweeps.forms import check_backbones
     from uqtrain.files import folder_name
 
     definition = load_sweep(sweep, data=data, changes=changes or ())
@@ -58,6 +59,7 @@ def check(
             raise InputError("--contact-sheet is for a sweep over images.")
         write_contact_sheet(image_source(spec.data, spec.task), contact_sheet)
         print(f"Wrote {contact_sheet}.")
+    check_backbones(definition.space.backbones)
     inputs = Inputs(spec, read_dataset(spec, lambda source: description.outline_of_images(source, spec)))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     needs = Needs.of(definition, inputs)

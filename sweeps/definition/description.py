@@ -90,6 +90,7 @@ def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
     parts = Counter({"training": sizes["train"] + sizes["temperature"]})
     parts.update({name: sizes[name] for name in ("validation", "test", "calibration")})
     test = "redrawn for each seed" if spec.split.test_per_seed else "the same for all seeds"
+    others = [name for name in sweep.space.backbones if name != sweep.space.own_backbone]
     races = spec.search.races and trials > 1
     return [
         f"Split: {', '.join(f'{rows:,.0f} {name}' for name, rows in parts.items() if rows)}; test rows {test}.",
@@ -97,4 +98,16 @@ def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
         f"{'' if exact else 'about '}{networks:,.0f} networks, {thresholds} thresholds.{extras}",
         f"Time: roughly {duration(_START_UP_SECONDS + seconds / cores)} on {cores} CPU cores"
         f"{', or less as racing stops the losers' if races else ''}.",
+        *_describe_costly([learner.seconds(problem, each) for learner, each in fits + baselines if learner.is_costly]),
+        *([f"Other backbones, extracted when a trial first needs them: {', '.join(others)}."] if others else []),
+    ]
+
+
+def _describe_costly(seconds: list[float]) -> list[str]:
+    if not seconds:
+        return []
+    span = " to ".join(dict.fromkeys([duration(min(seconds)), duration(max(seconds))]))
+    return [
+        f"Fine-tuning takes roughly {span} of a CPU core for each seed. "
+        "A GPU, fewer seeds or search.time_budget shortens the sweep."
     ]

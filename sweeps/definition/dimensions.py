@@ -33,7 +33,9 @@ _SPECIAL_TYPES: dict[str, Any] = {
         BeforeValidator(lambda value: [value] if isinstance(value, int) else value),
     ],
     "batch_size": Literal["full"] | _Count,
+    "unfreeze": Literal["all"] | Annotated[int, Field(ge=0)],
 }
+_WHOLE_OR_WORD = {"batch_size": "a whole number from 1, or 'full'", "unfreeze": "a number of stages, or 'all'"}
 
 
 @dataclass(frozen=True)
@@ -121,13 +123,17 @@ def _checked(setting: Setting, value: Any) -> Any:
     try:
         value = _adapter(setting).validate_python(value)
     except ValidationError:
-        if name == "batch_size":
-            raise InputError(f"it must be a whole number from 1, or 'full', not {value!r}.") from None
+        if name in _WHOLE_OR_WORD:
+            raise InputError(f"it must be {_WHOLE_OR_WORD[name]}, not {value!r}.") from None
         raise
     if name == "method":
         if value == BLEND:
             raise InputError("a blend is made after the search. Set search.blend to true.")
         get_learner(value).check(value)
+    elif name == "backbone":
+        from uqtrain.images.backbones import check_backbone
+
+        check_backbone(value, None, key="the name")
     elif name == "ua_term" and value not in UA_TERMS:
         if not plugins.is_import_path(value):
             raise InputError(f"There is no term {value!r}. {suggest(value, UA_TERMS)}")
@@ -137,7 +143,7 @@ def _checked(setting: Setting, value: Any) -> Any:
 
 
 def _span(setting: Setting, span: Range) -> Dimension:
-    whole = setting.name == "batch_size" or setting.type is int
+    whole = setting.name in _WHOLE_OR_WORD or setting.type is int
     if not whole and setting.type not in {float, AutoOrFloat}:
         raise InputError("only numbers can have a range. Give a list of choices.")
     low, _ = _checked(setting, span.low), _checked(setting, span.high)

@@ -12,6 +12,7 @@ from pydantic import ByteSize
 from sweeps.definition.inputs import Inputs
 from sweeps.definition.sweep_file import Sweep
 from uqtrain.errors import InputError
+from uqtrain.learner import Params
 from uqtrain.learners import get_learner, settings_of
 
 __all__ = ["Needs", "machine_memory"]
@@ -28,6 +29,7 @@ class Needs:
 
     Attributes:
         least_disk: If racing stops all that it can, and `most_disk` if it stops none.
+        weights: Of fine-tuned models, which both include.
         trial_memory: For one seed of the `largest` configuration.
     """
 
@@ -36,17 +38,23 @@ class Needs:
     driver_memory: float
     trial_memory: float
     largest: str
+    weights: float
 
     @classmethod
     def of(cls, sweep: Sweep, inputs: Inputs) -> Self:
         spec, dataset, problem, typical = sweep.spec, inputs.dataset, inputs.outline(), sweep.typical_params
-        data = dataset.features.nbytes + (0 if dataset.views is None else dataset.views.nbytes)
+        backbones = len({sweep.space.own_backbone, *sweep.space.backbones})
+        data = backbones * (dataset.features.nbytes + (0 if dataset.views is None else dataset.views.nbytes))
         fold = problem.folds[0]
-        folds = spec.seeds * (fold.roles.nbytes + 4 * sum(a.size for a in fold.preprocessor.arrays().values()))
+        folds = (
+            backbones * spec.seeds * (fold.roles.nbytes + 4 * sum(a.size for a in fold.preprocessor.arrays().values()))
+        )
         predicted, classes = len(fold.predicted_rows), len(dataset.classes)
         one_seed = predicted * (9 + 8 * classes) + 8 * np.mean([params.get("epochs", 0) for params in typical])
         raced = min(spec.seeds, _FEWEST_RACED_SEEDS) if spec.search.races else spec.seeds
         unraced = 1 + len(sweep.extra_baselines) + spec.search.blend
+        kept = sweep.trials * np.mean([_kept_bytes(params) for params in typical])
+        weights = min(spec.resources.weights_disk, spec.seeds * (kept + sum(map(_kept_bytes, sweep.extra_baselines))))
         typical = [*typical, *sweep.baselines]
         memory = [get_learner(params["method"]).memory(problem, settings_of(params)) for params in typical]
         largest = typical[int(np.argmax(memory))]
@@ -56,20 +64,27 @@ class Needs:
             if name in largest
         )
         return cls(
-            least_disk=data + folds + one_seed * (spec.seeds * unraced + (sweep.trials - 1) * raced),
-            most_disk=data + folds + one_seed * spec.seeds * (unraced + sweep.trials - 1),
+            least_disk=data
+            + folds
+            + weights * raced / spec.seeds
+            + one_seed * (spec.seeds * unraced + (sweep.trials - 1) * raced),
+            most_disk=data + folds + weights + one_seed * spec.seeds * (unraced + sweep.trials - 1),
             driver_memory=_DRIVERS_LIBRARIES
             + data
             + folds
             + spec.seeds * predicted * classes * 8 * _COPIES_OF_PREDICTIONS,
             trial_memory=_WORKERS_LIBRARIES + max(memory),
             largest=f"{largest['method']} ({sizes})" if sizes else largest["method"],
+            weights=weights,
         )
 
     def __str__(self) -> str:
         disk = _size(self.least_disk) + (f" to {_size(self.most_disk)}" if self.most_disk > self.least_disk else "")
+        weights = (
+            f", with up to {_size(self.weights)} of fine-tuned weights (resources.weights_disk)" if self.weights else ""
+        )
         return (
-            f"Room: about {disk} of disk; at least {_size(self.trial_memory)} of memory for a trial "
+            f"Room: about {disk} of disk{weights}; at least {_size(self.trial_memory)} of memory for a trial "
             f"and {_size(self.driver_memory)} for the driver."
         )
 
@@ -106,6 +121,10 @@ def machine_memory() -> int:
     """Or the container's, if that is less."""
     limits = [Path(file).read_text().strip() for file in _CGROUP_LIMITS if Path(file).exists()]
     return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _kept_bytes(params: Params) -> float:
+    return get_learner(params["method"]).kept_bytes(settings_of(params))
 
 
 def _size(size: float) -> str:

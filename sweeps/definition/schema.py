@@ -61,7 +61,7 @@ def _dimension(name: str) -> Schema:
     setting = SETTINGS[name]
     known = {"method": list(LEARNERS), "ua_term": list(UA_TERMS)}.get(name)
     value = {"anyOf": [{"enum": known}, _IMPORT_PATH]} if known else TypeAdapter(value_type(setting)).json_schema()
-    ranges = [_RANGE] if setting.type in {int, float, AutoOrFloat} or name == "batch_size" else []
+    ranges = [_RANGE] if setting.type in {int, float, AutoOrFloat} or name in {"batch_size", "unfreeze"} else []
     return _one_or_many(value, *ranges) | {
         "description": setting.metadata["description"],
         "default": setting.default,

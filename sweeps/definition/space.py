@@ -4,25 +4,28 @@ import hashlib
 import json
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 from sweeps.definition.dimensions import SETTINGS, Choices, Dimension, Setting, parse_dimension
-from sweeps.definition.spec import MAX_CONFIGURATIONS
-from uqtrain import plugins
+from sweeps.definition.spec import MAX_CONFIGURATIONS, SweepSpec
+from uqtrain.data import DEFAULT_BACKBONE
 from uqtrain.errors import InputError, suggest
 from uqtrain.learner import Params
-from uqtrain.learners import get_learner, settings_of
+from uqtrain.learners import get_learner, own_paths, settings_of
 
 __all__ = ["Branch", "Params", "Space", "config_id"]
 
 
-def config_id(params: Params) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
-    return "c" + hashlib.sha256(json.dumps(settings_of(params).identity(), sort_keys=True).encode()).hexdigest()[:9]
+def config_id(params: Params, own_backbone: str = "") -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number. Naming the data's backbone leaves it alone."""
+    identity = settings_of(params).identity()
+    if identity.get("backbone") == own_backbone:
+        del identity["backbone"]
+    return "c" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:9]
 
 
 @dataclass(frozen=True)
@@ -66,12 +69,9 @@ class Branch:
         return sum(math.prod(dimension.size for dimension in free.values()) for _, free in self._cases())
 
     def __contains__(self, params: Params) -> bool:
-        """A setting that is newer than the params counts as being at its default."""
-        if (dimensions := self.dimensions.get(params["method"])) is None or not params.keys() <= dimensions.keys():
-            return False
+        dimensions = self.dimensions[params["method"]]
         return all(
-            (tuple(value) if isinstance(value, list) else value) in dimensions[name]
-            for name, value in settings_of(params).params().items()
+            (tuple(value) if isinstance(value, list) else value) in dimensions[name] for name, value in params.items()
         )
 
     def _conditions(self, method: str) -> dict[str, Dimension]:
@@ -88,13 +88,21 @@ class Branch:
 
 
 class Space:
-    """The union of its branches."""
+    """The union of its branches.
 
-    def __init__(self, written: list[dict[str, Any]]) -> None:
-        self.branches = [
-            _branch(entry, "space" if len(written) == 1 else f"space.{position}")
-            for position, entry in enumerate(written)
-        ]
+    Attributes:
+        own_backbone: The data's, for configurations that name none.
+        names_backbones: Whether all configurations name theirs, as they do once any does or is fine-tuned.
+    """
+
+    def __init__(self, written: list[dict[str, Any]], own_backbone: str = "", baselines: Sequence[str] = ()) -> None:
+        keys = ["space"] if len(written) == 1 else [f"space.{position}" for position in range(len(written))]
+        self.branches = list(map(_branch, written, keys))
+        methods = {*baselines, *(method for branch in self.branches for method in branch.dimensions)}
+        self.own_backbone = own_backbone
+        self.names_backbones = "finetune" in methods or any("backbone" in entry for entry in written)
+        if self.names_backbones and own_backbone:
+            self.branches = list(map(_branch, ({"backbone": own_backbone} | entry for entry in written), keys))
         self.size = sum(branch.size for branch in self.branches)  # An upper bound, if branches overlap.
         for branch in self.branches:
             if branch.label and branch.size == 1 and (first := self.label_of(next(branch.points()))) != branch.label:
@@ -102,6 +110,20 @@ class Space:
                     f"space: {branch.label!r} is the same configuration as {first!r}, since a setting that "
                     "a method ignores does not count. Remove one, or make them differ."
                 )
+
+    @classmethod
+    def of(cls, spec: SweepSpec) -> Self:
+        own_backbone = (spec.data.backbone or DEFAULT_BACKBONE) if spec.data.source in {"images", None} else ""
+        return cls(spec.space, own_backbone, spec.baselines)
+
+    def id_of(self, params: Params) -> str:
+        return config_id(params, self.own_backbone)
+
+    def complete(self, params: Params) -> Params:
+        """With every setting, and with the data's backbone named or not as it is in this space."""
+        backbone = params.get("backbone") or self.own_backbone
+        is_named = self.names_backbones or backbone != self.own_backbone
+        return settings_of(params | {"backbone": backbone if is_named else ""}).params()
 
     def grid(self) -> list[Params]:
         """Every distinct configuration."""
@@ -114,7 +136,7 @@ class Space:
                 "Narrow it, or set search.sampler to tpe."
             )
         points = (point for branch in self.branches for point in branch.points())
-        return list({config_id(point): point for point in points}.values())
+        return list({self.id_of(point): point for point in points}.values())
 
     def sample(self, count: int) -> list[Params]:
         """Typical configurations, for estimates."""
@@ -128,11 +150,11 @@ class Space:
         return [rng.choice(self.branches).draw(pick) for _ in range(count)]
 
     def branch_of(self, params: Params) -> int | None:
-        return next((index for index, branch in enumerate(self.branches) if params in branch), None)
+        return next((index for index, branch in enumerate(self.branches) if self._holds(branch, params)), None)
 
     def label_of(self, params: Params) -> str:
         """The label of the narrowest branch that has it, or else its method."""
-        holders = (branch for branch in self.branches if params in branch)
+        holders = (branch for branch in self.branches if self._holds(branch, params))
         narrowest = min(holders, key=lambda branch: (branch.size, not branch.label), default=None)
         return (narrowest.label if narrowest else None) or params["method"]
 
@@ -143,8 +165,19 @@ class Space:
 
     @property
     def import_paths(self) -> list[str]:
-        values = (value for _, each in self._dimensions() if isinstance(each, Choices) for value in each.values)
-        return sorted({value for value in values if plugins.is_import_path(value)})
+        choices = [(name, each) for name, each in self._dimensions() if isinstance(each, Choices)]
+        return sorted({path for name, each in choices for value in each.values for path in own_paths({name: value})})
+
+    @property
+    def backbones(self) -> list[str]:
+        """Those that configurations name, as written."""
+        named = (value for name, each in self._dimensions() if name == "backbone" for value in each.values)
+        return list(dict.fromkeys(filter(None, named)))
+
+    def _holds(self, branch: Branch, params: Params) -> bool:
+        """Stored params may be of a method that can no longer be imported, or of a setting that it has lost."""
+        dimensions = branch.dimensions.get(params["method"], {})
+        return params.keys() <= dimensions.keys() and self.complete(params) in branch
 
     def _dimensions(self) -> Iterator[tuple[str, Dimension]]:
         return (item for branch in self.branches for each in branch.dimensions.values() for item in each.items())

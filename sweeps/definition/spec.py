@@ -40,6 +40,7 @@ __all__ = [
 
 MAX_SEEDS, MAX_CONFIGURATIONS, MAX_THRESHOLDS = 10_000, 10_000, 1001
 LEAST_MEMORY, LONGEST_WAIT = 64 << 20, 1800.0  # Bytes, and seconds.
+WEIGHTS_DISK = 5 * 10**9
 
 SOURCE_KEYS = {
     "table": {"target", "drop", "group", "header", "sep", "decimal"} | {"categorical", "missing", "encoding", "sheet"},
@@ -183,7 +184,7 @@ class Data(Section):
     missing: Texts = Field([], description="Further values that mean missing, such as -999.")
     encoding: str | None = Field(None, description="The table's character encoding, if not UTF-8.")
     sheet: Text | None = Field(None, description="The workbook's sheet, if not the first.")
-    backbone: str | None = Field(None, description="xrv:<weights>, timm:<model>, or an import path.")
+    backbone: str | None = Field(None, description="xrv:<weights>, timm:<model>, hf:<model>, or an import path.")
     weights: Path | None = Field(None, description="A local file with the backbone's weights.")
     augment: int = Field(0, ge=0, le=100, description="Augmented views of each image, for training only.")
     skip_unreadable: bool = Field(False, description="Go on without images that cannot be read.")
@@ -306,6 +307,7 @@ class Resources(Section):
         LONGEST_WAIT,
         description="How long to wait while the cluster has no node for a trial, such as 2h.",
     )
+    weights_disk: ByteSize = Field(ByteSize(WEIGHTS_DISK), description="The most disk for fine-tuned weights.")
 
 
 class GuardKeys(Section):

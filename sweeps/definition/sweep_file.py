@@ -2,10 +2,10 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -17,7 +17,6 @@ from sweeps.definition.space import Params, Space
 from sweeps.definition.spec import MAX_CONFIGURATIONS, SOURCE_KEYS, SweepSpec
 from uqtrain import plugins
 from uqtrain.errors import InputError, suggest
-from uqtrain.learners import settings_of
 from uqtrain.scores import get_score
 
 __all__ = ["PATH_KEYS", "Sweep", "load_sweep"]
@@ -30,11 +29,21 @@ PATH_KEYS = ("table", "images", "features", "weights")
 
 @dataclass(frozen=True)
 class Sweep:
-    """A checked definition. `folder` is where its relative paths and the user's modules are looked for."""
+    """A checked definition.
+
+    Attributes:
+        folder: Where its relative paths and the user's modules are looked for.
+        is_backbone_implied: Whether `data.backbone` was not written, and is one that the space names.
+    """
 
     spec: SweepSpec
     space: Space
     folder: Path
+    is_backbone_implied: bool = False
+
+    def with_implied_backbone(self, name: str) -> Self:
+        spec = self.spec.model_copy(update={"data": self.spec.data.model_copy(update={"backbone": name})})
+        return replace(self, spec=spec, space=Space.of(spec), is_backbone_implied=True)
 
     @cached_property
     def trials(self) -> int:
@@ -47,7 +56,7 @@ class Sweep:
     @cached_property
     def baselines(self) -> list[Params]:
         """Each at its learner's defaults."""
-        return [settings_of({"method": method}).params() for method in self.spec.baselines]
+        return [self.space.complete({"method": method}) for method in self.spec.baselines]
 
     @property
     def extra_baselines(self) -> list[Params]:
@@ -120,14 +129,20 @@ def load_sweep(
         spec = SweepSpec.model_validate(keys)
     except ValidationError as error:
         raise explain(error, SweepSpec) from None
-    space = Space(spec.space)
+    space = Space.of(spec)
     if spec.baselines:
         parse_dimension(SETTINGS["method"], spec.baselines, "baselines")
     for name in spec.scores:
         get_score(name)
     if spec.search.sampler == "grid":
         space.grid()
-    return Sweep(spec, space, folder)
+    if space.names_backbones and (from_arrays or not space.own_backbone):
+        given = "arrays" if from_arrays else f"data.{spec.data.source}"
+        raise InputError(f"space.backbone and the method finetune need data.images, and this sweep has {given}.")
+    sweep = Sweep(spec, space, folder)
+    if spec.data.backbone is None and all("backbone" in entry for entry in spec.space):
+        return sweep.with_implied_backbone(space.backbones[0])
+    return sweep
 
 
 def _read(source: str | Path) -> tuple[dict[str, Any], Path]:

@@ -53,14 +53,18 @@ def model_card(setup: Setup, model: Model, retrained: Retrained, certificate: Ce
             f"Its prediction set holds the true class for {model.sets.coverage * 100:g}% of patients like the sweep's"
             f"{', within each class' if model.sets.by_class else ''}. An empty set is referred"
         )
-    if "backbone" in model.encoding:
-        facts.append(f"Backbone: {model.encoding['backbone']}, SHA-256 {model.encoding['weights_sha256']}")
+    for encoding in [model.encoding, *(other.encoding for other in model.other_backbones)]:
+        if "backbone" in encoding:
+            facts.append(f"Backbone: {encoding['backbone']}, SHA-256 {encoding['weights_sha256']}")
     limits = [*sweep.manifest.notes, *([str(certificate)] if certificate else [])]
     if not model.origin["meets_requirements"]:
         limits.append("This configuration does not meet the requirements that it was chosen by.")
     if sweep.spec.split.test_per_seed:
         limits.append("These test rows were other seeds' validation rows, so any search has seen them.")
-    agreement = "match" if difference <= SAME_WITHIN else "differ from"
+    origin = "Its weights are those that the sweep kept."
+    if difference is not None:
+        agreement = "match" if difference <= SAME_WITHIN else "differ from"
+        origin = f"Its probabilities {agreement} those that the sweep stored (by {difference:.1g} at most)."
     return "\n".join(
         [
             f"# {markdown_text(sweep.spec.name)}\n",
@@ -69,8 +73,7 @@ def model_card(setup: Setup, model: Model, retrained: Retrained, certificate: Ce
             *(f"- {markdown_text(warning)}" for warning in model.origin["warnings"]),
             "\n## This model's own figures\n",
             f"They are one seed's, with {test['tu'] + test['fc']:.0f} errors in "
-            f"{(outcome.roles == Role.TEST).sum():,} test rows. The sweep's report has the intervals. Its "
-            f"probabilities {agreement} those that the sweep stored (by {difference:.1g} at most).\n",
+            f"{(outcome.roles == Role.TEST).sum():,} test rows. The sweep's report has the intervals. {origin}\n",
             Table("", "", rows).markdown(),
             "## Use\n",
             '`uqsweep predict FOLDER INPUT --csv FILE`, `uqtrain.Model.load("FOLDER").predict(rows)` or '

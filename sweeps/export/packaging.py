@@ -70,7 +70,8 @@ def export(
         entropy=sweep.spec.entropy,
         params=retrained.params,
         seed=seed,
-        encoding=sweep.manifest.encoding,
+        encoding=retrained.encoding,
+        other_backbones=retrained.other_backbones,
         origin={
             "sweep": sweep.spec.name,
             "config_id": chosen.config.id,
@@ -86,7 +87,7 @@ def export(
         score=chosen.rule.score.name,
         cut=chosen.rule.cut,
         sets=calibrate(sweep, retrained.outcome, coverage, by_class=by_class) if coverage else None,
-        guard=fit_guard(retrained.problem, seed, sweep.manifest.encoding, guard.false_alarms) if guard else None,
+        guard=fit_guard(retrained.problem, seed, retrained.encoding, guard.false_alarms) if guard else None,
     )
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)

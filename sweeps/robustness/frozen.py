@@ -11,6 +11,7 @@ from sweeps.scheduling.applying import trained_parts
 from sweeps.scheduling.session import Session
 from sweeps.selection.candidates import Candidate
 from sweeps.selection.choice import Choice
+from sweeps.store.weights import KeptWeights
 from uqtrain import plugins
 from uqtrain.errors import InputError
 from uqtrain.images.backbones.families import is_built_in
@@ -18,10 +19,15 @@ from uqtrain.images.backbones.families import is_built_in
 __all__ = ["about_choice", "seeds_to_use", "session_for"]
 
 
-def seeds_to_use(choice: Choice, asked: int | None, usual: int) -> int:
-    stored = choice.winner.evaluation.seeds
+def seeds_to_use(results: Results, candidates: Sequence[Candidate], asked: int | None, usual: int) -> int:
+    """Unless more are asked for, no costly model is trained again beyond the first seed's."""
+    stored, weights = candidates[0].evaluation.seeds, KeptWeights(results)
     if asked is not None and not 1 <= asked <= stored:
         raise InputError(f"--seeds must be from 1 to {stored}, which is what the choice has, not {asked}.")
+    for seed in range(1, min(usual, stored)):
+        parts = (part for each in candidates for part, _ in results.parts(each.config, seed))
+        if any(results.form(part).image_size and not weights.has(part.id, seed) for part in parts):
+            return asked or seed
     return asked or min(usual, stored)
 
 

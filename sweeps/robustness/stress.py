@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sweeps.definition.reading import image_source
 from sweeps.display import Display
 from sweeps.evaluation.results import Results
+from sweeps.forms import encoding_of, guard_backbone, image_files, new_images_in, weights_of
 from sweeps.replay import RowSets, stored_problem
 from sweeps.robustness.frozen import about_choice, seeds_to_use, session_for
 from sweeps.scheduling.applying import Applied, apply
@@ -17,7 +17,8 @@ from sweeps.selection.choice import Choice
 from uqtrain.corruptions import Corrupted, corruptions, describe_level
 from uqtrain.data import UNKNOWN
 from uqtrain.data.splits import Role
-from uqtrain.errors import InputError, a_few
+from uqtrain.errors import InputError
+from uqtrain.learner import Form
 
 __all__ = ["stress"]
 
@@ -35,22 +36,33 @@ def stress(
     address: str | None,
 ) -> dict[str, Any]:
     """What `stress --json` prints. It is stored, in place of any earlier one."""
-    seeds, candidates = seeds_to_use(choice, seeds, USUAL_SEEDS), choice.ranking[: 1 + runners_up]
-    problem, encoding = stored_problem(results, range(seeds)), results.manifest.encoding
+    candidates, backbone = choice.ranking[: 1 + runners_up], guard_backbone(results, choice.winner.config)
+    seeds = seeds_to_use(results, candidates, seeds, USUAL_SEEDS)
+    problem, encoding = stored_problem(results, range(seeds), backbone), encoding_of(results, backbone)
     test_rows = [problem.folds[seed].rows(Role.TEST) for seed in range(seeds)]
     rows = np.unique(np.concatenate(test_rows))
     if images is not None and encoding["kind"] != "images":
         raise InputError("--images is for a sweep over images.")
-    cases = _image_files(results, rows, images) if encoding["kind"] == "images" else problem.features[rows]
+    cases = _test_images(results, rows, images) if encoding["kind"] == "images" else problem.features[rows]
     with session_for(results, candidates, seeds, address, display) as session:
         reference = problem.features[problem.folds[0].training_rows(without_temperature_rows=False)]
         damaged = corruptions(
-            cases, encoding, reference=reference, weights=results.spec.data.weights, **extracting(session)
+            cases, encoding, reference=reference, weights=weights_of(results, backbone), **extracting(session)
         )
         shifts = [Corrupted("clean", 0, problem.features[rows]), *damaged]
         own = {seed: np.searchsorted(rows, each) for seed, each in enumerate(test_rows)}
-        row_sets = RowSets(np.array([shift.features for shift in shifts]), own)
-        applied = apply(session, results, [each.config for each in candidates], seeds, row_sets)
+
+        def rows_in(form: Form) -> RowSets:
+            if form == Form(backbone):
+                return RowSets(np.concatenate([shift.features for shift in shifts]), len(shifts), own)
+            from uqtrain.images.corruptions import view_number
+
+            views = [0, *(view_number(shift.name, shift.severity) for shift in shifts[1:])]
+            return RowSets(
+                new_images_in(form, results, list(cases), views=views, **extracting(session)), len(shifts), own
+            )
+
+        applied = apply(session, results, [each.config for each in candidates], seeds, rows_in, images)
 
     def figures(candidate: Candidate) -> list[dict[str, Any]]:
         shares = _shares(candidate, applied, [results.labels[each] for each in test_rows])
@@ -95,20 +107,8 @@ def _shares(candidate: Candidate, applied: Applied, labels_by_seed: list[np.ndar
     return {key: np.mean([flags[key].mean(1) for flags in by_seed], 0) for key in by_seed[0]}
 
 
-def _image_files(results: Results, rows: np.ndarray, moved_to: Path | None) -> list[Path]:
-    from uqtrain.images import list_images
-
-    data = results.spec.data.model_copy(update={"images": moved_to} if moved_to else {})
-    if data.images is None or not data.images.exists():
-        where = "the sweep was given only their features" if data.images is None else f"{data.images} is not here"
-        raise InputError(
-            f"A stress test needs the images, and {where}. Name their folder or labels file with --images."
-        )
-    listing = list_images(image_source(data, results.spec.task))
-    paths, ids = (
-        dict(zip(listing.ids.tolist(), listing.paths, strict=True)),
-        results.folder.read_rows()[0][rows].tolist(),
-    )
-    if absent := [name for name in ids if name not in paths]:
-        raise InputError(f"{data.images} lacks {len(absent)} of the sweep's test images: {a_few(absent)}.")
-    return [paths[name] for name in ids]
+def _test_images(results: Results, rows: np.ndarray, moved_to: Path | None) -> list[Path]:
+    try:
+        return image_files(results, "A stress test", rows, moved_to)
+    except InputError as error:
+        raise InputError(f"{error} Name their folder or labels file with --images.") from None

@@ -13,6 +13,7 @@ from sweeps.display import Display
 from sweeps.evaluation.comparisons import paired_differences
 from sweeps.evaluation.estimates import estimates
 from sweeps.evaluation.results import ALL, Results
+from sweeps.forms import encoding_of, guard_backbone, new_images_in, weights_of
 from sweeps.replay import RowSets, stored_problem
 from sweeps.robustness.frozen import about_choice, seeds_to_use, session_for
 from sweeps.scheduling.applying import Applied, apply
@@ -23,6 +24,7 @@ from sweeps.selection.rivals import COMPARED
 from uqtrain.batches import compare_batch, find_overlap
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError, a_few, counted
+from uqtrain.learner import Form
 from uqtrain.metrics import METRICS, Counts, Predictions
 from uqtrain.metrics.intervals import interval_estimates, metric_values, share_estimate
 from uqtrain.metrics.variance import Design
@@ -47,34 +49,51 @@ def validate(
     address: str | None,
 ) -> dict[str, Any]:
     """What `validate --json` prints. It is stored under its name, in place of any earlier one."""
-    name, seeds, winner = _name(name, source), seeds_to_use(choice, seeds, USUAL_SEEDS), choice.winner
+    name, winner = _name(name, source), choice.winner
     baselines = [each for each in choice.baselines if each.config is not winner.config]
-    manifest, problem = results.manifest, stored_problem(results, [0])
+    seeds, backbone = (
+        seeds_to_use(results, [winner, *baselines], seeds, USUAL_SEEDS),
+        guard_backbone(results, winner.config),
+    )
+    manifest, problem, encoding = (
+        results.manifest,
+        stored_problem(results, [0], backbone),
+        encoding_of(results, backbone),
+    )
     with session_for(results, [winner, *baselines], seeds, address, display) as session:
         display.step("Reading the data")
-        options, width = results.spec.data.options(), problem.features.shape[1]
+        options = results.spec.data.options() | {"weights": weights_of(results, backbone)}
         data = read_outside(
             source,
             results.classes,
-            manifest.encoding,
-            width,
+            encoding,
+            problem.features.shape[1],
             options,
             labelled=labelled,
             multilabel=manifest.has_findings,
             **extracting(session),
         )
-        configs = [each.config for each in (winner, *baselines)]
-        applied = apply(session, results, configs, seeds, RowSets(data.features[None]))
+
+        def rows_in(form: Form) -> RowSets:
+            if form == Form(backbone):
+                return RowSets(data.features)
+            if not data.paths:
+                raise InputError(
+                    "These models are fine-tuned or have several backbones, so they take images and not features."
+                )
+            return RowSets(new_images_in(form, results, data.paths, **extracting(session)))
+
+        applied = apply(session, results, [each.config for each in (winner, *baselines)], seeds, rows_in)
 
     familiar = problem.folds[0].rows(Role.TRAIN, Role.TEMPERATURE, Role.VALIDATION)
     batch = compare_batch(
         problem.features[familiar],
         data.features,
-        manifest.encoding,
+        encoding,
         training_groups=results.groups[familiar],
         batch_groups=data.groups,
     )
-    shared = data.ids[find_overlap(problem.features, data.features, manifest.encoding) >= 0].tolist()
+    shared = data.ids[find_overlap(problem.features, data.features, encoding) >= 0].tolist()
     overlap_note = (
         f"{counted(len(shared), 'row')} of these {'is' if len(shared) == 1 else 'are'} also in the sweep's data "
         f"({a_few(shared)}), which flatters the figures."

@@ -1,18 +1,23 @@
 """Applying many seeds' models and guards to new rows, over Ray."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sweeps.evaluation.results import Results
+from sweeps.forms import encoding_of, guard_backbone, with_pixels
 from sweeps.replay import SAME_WITHIN, RowSets, own_code, replays, stored_problem
+from sweeps.scheduling.preparation import extracting
 from sweeps.scheduling.session import Session
 from sweeps.scheduling.tasks import running_tasks, take_result
 from sweeps.store.records import Configuration
+from sweeps.store.weights import KeptWeights
 from uqtrain.blends import blended
+from uqtrain.learner import Form
 from uqtrain.outputs import Outputs
 
 __all__ = ["Applied", "apply", "trained_parts"]
@@ -31,45 +36,71 @@ def trained_parts(results: Results, configs: Sequence[Configuration], seeds: int
     return list({part.id: part for part in parts}.values())
 
 
-def apply(session: Session, results: Results, configs: Sequence[Configuration], seeds: int, rows: RowSets) -> Applied:
-    """The first `seeds` seeds of each are trained again, once even if several blends hold them."""
-    parts = trained_parts(results, configs, seeds)
+def apply(
+    session: Session,
+    results: Results,
+    configs: Sequence[Configuration],
+    seeds: int,
+    rows_in: Callable[[Form], RowSets],
+    images: Path | None = None,
+) -> Applied:
+    """The first `seeds` seeds of each are loaded or trained again, once even if several blends hold them.
+
+    The guard is the one that the first configuration would be exported with. `images` is where the sweep's own now lie.
+    """
+    parts, weights = trained_parts(results, configs, seeds), KeptWeights(results)
     wanted = {(part.id, seed) for config in configs for seed in range(seeds) for part, _ in results.parts(config, seed)}
+    kept = {each for each in wanted if weights.has(*each)}
     needed = [
-        replay
+        (results.form(part), replay)
         for part in sorted(parts, key=lambda part: -part.cost)
-        for replay in replays(results, part, [seed for seed in range(seeds) if (part.id, seed) in wanted])
+        for replay in replays(results, part, [seed for seed in range(seeds) if (part.id, seed) in wanted - kept])
     ]
-    problem = stored_problem(results, sorted({seed for replay in needed for seed in replay.together}))
+    all_seeds = sorted({*range(seeds), *(seed for _, replay in needed for seed in replay.together)})
     provided, guard, capacity = own_code(results, parts), results.spec.guard, session.capacity
     import ray
 
-    from sweeps.scheduling.worker import apply_guard, apply_models
+    from sweeps.scheduling.sharing import share_problem, share_rows
+    from sweeps.scheduling.worker import apply_guard, apply_kept, apply_models
 
-    shared, request = (ray.put(problem), ray.put(rows)), capacity.request
+    guarded = Form(guard_backbone(results, configs[0]))
+    rows = {form: rows_in(form) for form in sorted({guarded, *map(results.form, parts)})}
+    shared_rows = {form: share_rows(each) for form, each in rows.items()}
+    problems = {
+        form: share_problem(
+            with_pixels(stored_problem(results, all_seeds, form.backbone), results, form, images, **extracting(session))
+        )
+        for form in {*(Form(each.backbone) for each in rows), *(form for form, _ in needed)}
+    }
+    request = capacity.request
     on_cpu: dict[str, Any] = {"num_cpus": request.cpus, "memory": request.memory}
     models: Any = ray.remote(max_calls=0)(apply_models)
+    loading: Any = ray.remote(max_calls=0, num_gpus=request.gpus, **on_cpu)(apply_kept)
     guards: Any = ray.remote(**on_cpu)(apply_guard)
-    found: dict[str, dict[int, tuple[Outputs, Outputs]]] = {part.id: {} for part in parts}
-    unfamiliar = [np.zeros(len(rows.of(seed)), bool) for seed in range(seeds)]
+    found: dict[str, dict[int, tuple[Outputs | None, Outputs]]] = {part.id: {} for part in parts}
+    unfamiliar = [np.zeros(len(rows[guarded].of(seed)), bool) for seed in range(seeds)]
     with running_tasks() as running:
-        for replay in needed:
+        for form, replay in needed:
             sized = models.options(**on_cpu, num_gpus=0 if replay.device == "cpu" else request.gpus)
-            running.append(sized.remote(*shared, provided, replay, request))
+            running.append(sized.remote(problems[form], shared_rows[form], provided, replay, request))
+        for part, seed in ((part, seed) for part in parts for seed in range(seeds) if (part.id, seed) in kept):
+            form, model = results.form(part), (part.id, part.params, seed, weights.read(part.id, seed))
+            running.append(loading.remote(problems[Form(form.backbone)], shared_rows[form], provided, model, request))
         if guard:
-            encoding = results.manifest.encoding
+            shared, encoding = (problems[guarded], shared_rows[guarded]), encoding_of(results, guarded.backbone)
             running += [guards.remote(*shared, seed, encoding, guard.false_alarms) for seed in range(seeds)]
-        total = len(running)
+        total, step = len(running), "Training the seeds again" if needed else "Applying the seeds' models"
         while running:
             capacity.want(len(running))
-            session.display.counted("Training the seeds again", total - len(running), total)
+            session.display.counted(step, total - len(running), total)
             key, value = take_result(session, running)
             if key in found:
                 found[key] |= value
             else:
                 unfamiliar[key] = value
     for part in parts:
-        _warn_of_differences(results, part, {seed: again for seed, (again, _) in found[part.id].items()})
+        if again := {seed: own for seed, (own, _) in found[part.id].items() if own is not None}:
+            _warn_of_differences(results, part, again)
 
     def outputs(config: Configuration, seed: int) -> Outputs:
         each, weights = zip(*((found[part.id][seed][1], w) for part, w in results.parts(config, seed)), strict=True)

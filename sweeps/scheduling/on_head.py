@@ -56,7 +56,9 @@ def _send(name: str) -> None:
     folder, buffer = _runs() / name, io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for file in sorted(folder.rglob("*")):
-            if file.is_file() and file.suffix not in {".lock", ".partial"}:
+            # A job's log cannot carry gigabytes, so of fine-tuned weights only seed 0's travel.
+            is_left = file.parent.parent == folder / "weights" and file.stem != "0000"
+            if file.is_file() and file.suffix not in {".lock", ".partial"} and not is_left:
                 archive.write(file, file.relative_to(folder))
     buffer.seek(0)
     while chunk := buffer.read(_BYTES_IN_A_LINE):

@@ -2,26 +2,51 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from sweeps.definition.inputs import Inputs
 from sweeps.environment import feature_cache
+from sweeps.forms import extracted, store_features, with_pixels
 from sweeps.scheduling.session import Session
 from sweeps.scheduling.tasks import running_tasks, take_result
 from sweeps.store.folder import SweepFolder
+from sweeps.store.state import SweepState
 from uqtrain.data.dataset import Dataset
-from uqtrain.problem import Fold
+from uqtrain.learner import Form
+from uqtrain.problem import Fold, Problem
 
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor, ImageSource
 
-__all__ = ["extracting", "fit_folds", "read_images"]
+__all__ = ["extracting", "prepare_problem", "read_images"]
 
 _VALUES_WORTH_A_TASK = 2_000_000
 _IMAGES_WORTH_A_CPU, _IMAGES_WORTH_A_GPU = 128, 1024
 
 
-def fit_folds(session: Session, inputs: Inputs, folder: SweepFolder) -> Iterator[tuple[int, Fold]]:
+def prepare_problem(session: Session, inputs: Inputs, sweep: SweepState, form: Form) -> Problem:
+    """What the folder lacks of it is made and stored. The splits are the same in every form."""
+    features, views, backbone = inputs.dataset.features, inputs.dataset.views, form.backbone
+    if backbone:
+        if sweep.folder.read_extracted(backbone) is None:
+            store_features(sweep, backbone, **extracting(session, f"Extracting features with {backbone}"))
+        features, views, _ = extracted(sweep, backbone)
+    folds = {}
+    for seed, fold in _fit_folds(session, inputs, features, sweep.folder.of_backbone(backbone)):
+        folds[seed] = fold
+        session.display.counted("Splitting and preprocessing", len(folds), inputs.spec.seeds)
+    problem = replace(
+        inputs.problem(folds), features=features, views=views, engine_version=sweep.manifest.engine_version
+    )
+    return with_pixels(problem, sweep, form, **extracting(session, "Decoding the images for fine-tuning"))
+
+
+def _fit_folds(
+    session: Session, inputs: Inputs, features: np.ndarray, folder: SweepFolder
+) -> Iterator[tuple[int, Fold]]:
     """Every seed's fold. Those that the folder lacks are fitted and stored."""
     missing = []
     for seed in range(inputs.spec.seeds):
@@ -29,9 +54,9 @@ def fit_folds(session: Session, inputs: Inputs, folder: SweepFolder) -> Iterator
             missing.append(seed)
         else:
             yield seed, stored
-    features, pca = inputs.dataset.features, inputs.spec.data.pca
+    pca = inputs.spec.data.pca
     if missing and features.size * (10 if pca else 1) > _VALUES_WORTH_A_TASK:
-        fitted = _fit_on_ray(session, inputs, missing)
+        fitted = _fit_on_ray(session, inputs, features, missing)
     else:
         fitted = ((seed, Fold.fit(features, inputs.splitter.roles(seed), pca)) for seed in missing)
     for seed, fold in fitted:
@@ -45,7 +70,7 @@ def read_images(session: Session, source: "ImageSource") -> Dataset:
     return load_images(source, **extracting(session))
 
 
-def extracting(session: Session) -> dict[str, Any]:
+def extracting(session: Session, step: str = "Extracting features") -> dict[str, Any]:
     """The keywords with which `uqtrain` extracts features through Ray and the cache."""
 
     def progress(done: int, total: int) -> None:
@@ -53,7 +78,7 @@ def extracting(session: Session) -> dict[str, Any]:
         capacity.want(
             math.ceil((total - done) / (_IMAGES_WORTH_A_GPU if capacity.request.gpus else _IMAGES_WORTH_A_CPU))
         )
-        session.display.counted("Extracting features", done, total)
+        session.display.counted(step, done, total)
 
     def mapper(extractor: "Extractor", batches: Iterable["Batch"]) -> Iterator["Extracted"]:
         return _extract_on_ray(session, extractor, iter(batches))
@@ -61,16 +86,16 @@ def extracting(session: Session) -> dict[str, Any]:
     return {"cache": feature_cache(), "mapper": mapper, "progress": progress}
 
 
-def _fit_on_ray(session: Session, inputs: Inputs, seeds: list[int]) -> Iterator[tuple[int, Fold]]:
+def _fit_on_ray(session: Session, inputs: Inputs, features: np.ndarray, seeds: list[int]) -> Iterator[tuple[int, Fold]]:
     request = session.capacity.request
     import ray
 
     from sweeps.scheduling.worker import fit_fold
 
     task = ray.remote(num_cpus=request.cpus, memory=request.memory)(fit_fold)
-    features, pca = ray.put(inputs.dataset.features), inputs.spec.data.pca
+    shared, pca = ray.put(features), inputs.spec.data.pca
     with running_tasks() as running:
-        running += [task.remote(features, seed, inputs.splitter.roles(seed), pca) for seed in seeds]
+        running += [task.remote(shared, seed, inputs.splitter.roles(seed), pca) for seed in seeds]
         while running:
             yield take_result(session, running)
 

@@ -87,6 +87,8 @@ def _extract_features(sweep: Sweep, folder: Path, data: dict[str, Any], display:
     spec = sweep.spec
     if spec.data.images is None:
         raise InputError("--upload features is for a sweep over images.")
+    if sweep.space.names_backbones:
+        raise InputError("space.backbone and finetune need the images on the head, so --upload features cannot do.")
     Inputs(spec, read_dataset(spec, lambda source: outline_of_images(source, spec)))  # Refuses before the wait.
     dataset = load_images(
         image_source(spec.data, spec.task),
@@ -107,9 +109,10 @@ def _map_on(device: str | None, extractor: Extractor, batches: Iterable[Batch]) 
 def _own_modules(sweep: Sweep) -> dict[str, Path]:
     """Those that were imported from beside the sweep file."""
     found = {}
-    if (backbone := sweep.spec.data.backbone) and not is_built_in(backbone):
-        with suppress(InputError):  # It may be installed on the cluster alone.
-            plugins.resolve(backbone)
+    for backbone in {sweep.spec.data.backbone, *sweep.space.backbones}:
+        if backbone and not is_built_in(backbone):
+            with suppress(InputError):  # It may be installed on the cluster alone.
+                plugins.resolve(backbone)
     for name, module in list(sys.modules.items()):
         stem = name.replace(".", "/")
         for relative in (f"{stem}.py", f"{stem}/__init__.py"):

@@ -4,7 +4,7 @@ import io
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -12,12 +12,15 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from sweeps.environment import environment
+from sweeps.errors import UnfinishedError
 from sweeps.scheduling.ray_internals import NO_LIMIT, ActorKeeper, dead_local_process
 from sweeps.scheduling.session import Session
+from sweeps.scheduling.sharing import share_problem
 from sweeps.scheduling.worker import BlockTrainer
 from sweeps.search.blocks import Block, Trained
 from sweeps.search.planner import Planner
 from sweeps.stopping import scratch_folder
+from uqtrain.learner import Form
 from uqtrain.problem import Problem
 
 __all__ = ["run_blocks"]
@@ -38,20 +41,33 @@ _TUNE_SETTINGS = {
 
 
 def run_blocks(
-    session: Session, planner: Planner, problem: Problem, provided: dict[str, Any], on_block: Callable[[], None]
+    session: Session,
+    planner: Planner,
+    prepare: Callable[[Form], Problem],
+    provided: dict[str, Any],
+    on_block: Callable[[], None],
 ) -> None:
     """Until the planner is finished or the time budget is spent. Blocks that overran it stay in `planner.running`."""
-    capacity = session.capacity
-    trainable = tune.with_parameters(BlockTrainer, problem=problem, provided=provided)
+    capacity, results, problems = session.capacity, planner.results, {}
     while True:
+        # Tune's actors hold every CPU, so data in a new form is prepared between its runs, for a whole wave.
+        waiting = {results.form(config) for config in results.wanted() if results.state(config) == "waiting"}
+        try:
+            for form in sorted((planner.forms | waiting) - problems.keys()):
+                problems[form] = share_problem(prepare(form))
+        except UnfinishedError:
+            if time.monotonic() > session.deadline and results.trained():
+                return
+            raise
         _tune(
-            trainable,
-            _PlannerSearcher(session, planner, on_block),
+            tune.with_parameters(BlockTrainer, problems=dict(problems), provided=provided),
+            _PlannerSearcher(session, planner, set(problems), on_block),
             tune.PlacementGroupFactory([capacity.request.bundle]),
         )
         if planner.finished or time.monotonic() > session.deadline:
             return
-        capacity.move_to_gpus()
+        if capacity.has_unused_gpus:
+            capacity.move_to_gpus()
 
 
 def _tune(trainable: Any, searcher: "_PlannerSearcher", resources: tune.PlacementGroupFactory) -> None:
@@ -95,9 +111,9 @@ class _Abandoned(BaseException):
 class _PlannerSearcher(Searcher):
     """Tune calls `suggest` in each turn of its loop, which makes that the place to watch the cluster and the clock."""
 
-    def __init__(self, session: Session, planner: Planner, on_block: Callable[[], None]) -> None:
+    def __init__(self, session: Session, planner: Planner, forms: Set[Form], on_block: Callable[[], None]) -> None:
         super().__init__()
-        self._planner, self._on_block = planner, on_block
+        self._planner, self._forms, self._on_block = planner, forms, on_block
         self._capacity, self._display, self._deadline = session.capacity, session.display, session.deadline
         self._overtime = max(LEAST_OVERTIME, OVERTIME_SHARE * (planner.results.spec.search.time_budget or 0))
         self._blocks: dict[str, Block] = {}
@@ -122,7 +138,7 @@ class _PlannerSearcher(Searcher):
             for waiting in self.actors.not_begun() & self._blocks.keys():
                 self._planner.lose(self._blocks.pop(waiting), begun=False)
             raise _Abandoned
-        if time.monotonic() > self._deadline or capacity.has_unused_gpus:
+        if time.monotonic() > self._deadline or capacity.has_unused_gpus or not self._planner.forms <= self._forms:
             capacity.want(0)
             return None if self._blocks else Searcher.FINISHED
         if len(self._blocks) >= capacity.in_flight():
@@ -131,6 +147,14 @@ class _PlannerSearcher(Searcher):
             return None
         self._blocks[trial_id] = block
         return {"block": block, "request": capacity.request}
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        if not result["done"]:
+            self._planner.running[self._blocks[trial_id]] = result["share"]
+            try:
+                self._on_block()
+            except Exception as failure:
+                self.error = self.error or failure
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         block = self._blocks.pop(trial_id)
@@ -143,6 +167,7 @@ class _PlannerSearcher(Searcher):
             self._display.note_once(result["note"])
             report = result["result"].take()
             if isinstance(report, Trained):
+                self._display.note_once(report.note)
                 self._speed = (self._speed * self._planner.cost_of(block) / report.provenance.seconds) ** 0.5
             self._planner.finish(block, report)
             self._show_demand()

@@ -3,6 +3,7 @@
 import os
 import time
 import traceback
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,13 +12,13 @@ import ray
 from ray import tune
 
 from sweeps.importing import lasting_objects
-from sweeps.replay import Replay, RowSets, fit_guard
+from sweeps.replay import Replay, RowSets, fit_guard, load_kept
 from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.store.records import Provenance, installed_versions
 from uqtrain import plugins
-from uqtrain.fitting import train_block
-from uqtrain.learner import DivergedError, Hardware
+from uqtrain.fitting import fit_seeds
+from uqtrain.learner import DivergedError, Form, Hardware, Params
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.outputs import Outputs
 from uqtrain.problem import Fold, Problem
@@ -25,7 +26,9 @@ from uqtrain.problem import Fold, Problem
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor
 
-__all__ = ["BlockTrainer", "OneTimeResult", "apply_guard", "apply_models", "extract", "fit_fold"]
+__all__ = ["BlockTrainer", "OneTimeResult", "apply_guard", "apply_kept", "apply_models", "extract", "fit_fold"]
+
+_SECONDS_BETWEEN_REPORTS = 2.0
 
 _versions = cache(installed_versions)
 _extractors: dict[str, "Extractor"] = {}  # So that a worker builds its network once.
@@ -45,14 +48,32 @@ class OneTimeResult:
 
 
 class BlockTrainer(tune.Trainable):
-    def setup(self, config: dict[str, Any], problem: Problem, provided: dict[str, Any]) -> None:  # type: ignore[override]
-        self._problem = problem
+    def setup(self, config: dict[str, Any], problems: dict[Form, ray.ObjectRef], provided: dict[str, Any]) -> None:  # type: ignore[override]
+        self._problem_of = cache(lambda form: ray.get(problems[form]))
+        self._thread = ThreadPoolExecutor(1)
+        self._running: Future[dict[str, Any]] | None = None
+        self._share = 0.0
         plugins.provide(provided)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
 
     def step(self) -> dict[str, Any]:
+        """A costly block trains in a thread, so that steps can tell meanwhile what share of it is done."""
+        if not get_learner(self.config["block"].params["method"]).is_costly:
+            return self._result()
+        if self._running is None:
+            self._running, self._share = self._thread.submit(self._result), 0.0
+        try:
+            result, self._running = self._running.result(_SECONDS_BETWEEN_REPORTS), None
+        except TimeoutError:
+            return {"done": False, "share": self._share}
+        return result
+
+    def _report(self, share: float) -> None:
+        self._share = share
+
+    def _result(self) -> dict[str, Any]:
         """An error comes back as data, so that it costs neither the actor nor a retry."""
         request: Request = self.config["request"]
         device, note = _device(request)
@@ -67,9 +88,21 @@ class BlockTrainer(tune.Trainable):
 
     def _train(self, block: Block, request: Request, device: str) -> Trained:
         _import_libraries(block.params["method"])
-        hardware = Hardware(device, request.gpus, request.memory or None, threads=max(1, int(request.cpus)))
+        hardware = Hardware(
+            device,
+            request.gpus,
+            request.memory or None,
+            threads=max(1, int(request.cpus)),
+            halvings=block.halvings,
+            report=self._report,
+        )
+        problem, is_kept = self._problem_of(block.form), get_learner(block.params["method"]).is_costly
         started = time.perf_counter()
-        outcomes = train_block(self._problem, settings_of(block.params), block.seeds, hardware)
+        outcomes, weights, note = {}, {}, None
+        for seed, outcome, fitted in fit_seeds(problem, settings_of(block.params), block.seeds, hardware):
+            outcomes[seed], note = outcome, note or fitted.note
+            if is_kept:
+                weights[seed] = fitted.arrays()
         provenance = Provenance(
             device=_gpu_name() if device == "cuda" else "cpu",
             gpus=request.gpus,
@@ -79,7 +112,7 @@ class BlockTrainer(tune.Trainable):
             seconds=time.perf_counter() - started,
             versions=_versions(),
         )
-        return Trained(outcomes, provenance)
+        return Trained(outcomes, provenance, weights, note)
 
 
 def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None) -> tuple[int, Fold]:
@@ -88,7 +121,7 @@ def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None
 
 def apply_models(
     problem: Problem, row_sets: RowSets, provided: dict[str, Any], replay: Replay, request: Request
-) -> tuple[str, dict[int, tuple[Outputs, Outputs]]]:
+) -> tuple[str, dict[int, tuple[Outputs | None, Outputs]]]:
     """By seed, the outputs for its own held-out rows and for the new ones."""
     plugins.provide(provided)
     fits = replay.run(problem, _device(request)[0], max(1, int(request.cpus)))
@@ -98,10 +131,24 @@ def apply_models(
     }
 
 
+def apply_kept(
+    problem: Problem,
+    row_sets: RowSets,
+    provided: dict[str, Any],
+    kept: tuple[str, Params, int, dict[str, np.ndarray]],
+    request: Request,
+) -> tuple[str, dict[int, tuple[Outputs | None, Outputs]]]:
+    """As `apply_models`, from a configuration's id and params, a seed and its weights. Nothing is trained."""
+    plugins.provide(provided)
+    config_id, params, seed, arrays = kept
+    fitted = load_kept(params, arrays, problem, seed).on(_device(request)[0])
+    return config_id, {seed: (None, fitted.predict_features(row_sets.of(seed), problem.folds[seed].preprocessor))}
+
+
 def apply_guard(
     problem: Problem, row_sets: RowSets, seed: int, encoding: dict[str, Any], false_alarms: float
 ) -> tuple[int, np.ndarray]:
-    return seed, fit_guard(problem, seed, encoding, false_alarms)(row_sets.of(seed)).unfamiliar
+    return seed, fit_guard(problem, seed, encoding, false_alarms)(np.asarray(row_sets.of(seed))).unfamiliar
 
 
 def extract(shared: list[Any], batch: "Batch", request: Request) -> tuple["Extracted", str | None]:

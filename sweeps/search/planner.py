@@ -9,6 +9,8 @@ from sweeps.evaluation.results import Results
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.search.rounds import rounds
 from sweeps.store.records import Configuration
+from sweeps.store.weights import KeptWeights
+from uqtrain.learner import Form
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.problem import Problem
 
@@ -24,9 +26,12 @@ _WORKERS_DIED = f"Its worker died {MOST_ATTEMPTS} times, perhaps out of memory. 
 
 
 class Planner:
+    """`running` holds the blocks that are handed out, each with the share of it that is known to be done."""
+
     def __init__(self, results: Results, space: Space, problem: Problem) -> None:
         self.results = results
-        self.running: set[Block] = set()
+        self.running: dict[Block, float] = {}
+        self._weights = KeptWeights(results)
         self._rounds = rounds(
             results, space, lambda params: get_learner(params["method"]).seconds(problem, settings_of(params))
         )
@@ -36,10 +41,16 @@ class Planner:
         self._later_seeds = 0  # Those that each configuration of the round lacks after it.
         self._attempts: Counter[tuple[str, int]] = Counter()
         self._advance()
+        self._weights.trim()
 
     @property
     def finished(self) -> bool:
         return not self._waiting and not self.running
+
+    @property
+    def forms(self) -> set[Form]:
+        """In which the seeds that wait need the data."""
+        return {self.results.form(self._configs[config_id]) for config_id in self._waiting}
 
     def next_block(self, workers: int, speed: float = 1.0) -> Block | None:
         """None if all that can be known to be needed is running. `speed` is a worker's, in CPU cores."""
@@ -54,11 +65,15 @@ class Planner:
             balanced = math.sqrt(self._round_cost / speed * DRIVER_SECONDS)  # As long as handing all of them out.
             target = max(target, speed * min(2 * workers * DRIVER_SECONDS, balanced))
         size = math.ceil(len(seeds) / math.ceil(len(seeds) * config.cost / target - 1e-9))
-        block = Block(config_id, config.params, tuple(seeds[:size]))
+        if get_learner(config.params["method"]).is_costly:
+            size = 1
+        # One death may be a node's. A second is more likely for lack of memory.
+        halvings = max(0, self._attempts[config_id, seeds[0]] - 1)
+        block = Block(config_id, config.params, tuple(seeds[:size]), self.results.form(config), halvings)
         del seeds[:size]
         if not seeds:
             del self._waiting[config_id]
-        self.running.add(block)
+        self.running[block] = 0.0
         return block
 
     def useful_workers(self, speed: float = 1.0) -> int:
@@ -77,13 +92,15 @@ class Planner:
     def finish(self, block: Block, report: Trained | Failure) -> None:
         config = self._configs[block.config_id]
         if isinstance(report, Trained):
+            for seed, arrays in report.weights.items():  # First, since a stored seed is never trained again.
+                self._weights.offer(config.id, seed, arrays)
             self.results.add_block(config, report.outcomes, report.provenance)
         elif not config.failed:
             _log.error("%s failed: %s\n%s", config.id, report.cause, report.traceback)
             config.stopped, config.cause = report.kind, report.cause
             self._waiting.pop(config.id, None)
             self.results.save_configurations()
-        self.running.remove(block)
+        del self.running[block]
         self._advance()
 
     def lose(self, block: Block, *, begun: bool = True) -> None:
@@ -93,7 +110,7 @@ class Planner:
             self.finish(block, Failure("crashed", _WORKERS_DIED))
         else:
             self._waiting[block.config_id] = sorted([*block.seeds, *self._waiting.get(block.config_id, [])])
-            self.running.remove(block)
+            del self.running[block]
 
     def _waiting_cost(self) -> float:
         return sum(len(seeds) * self._configs[config_id].cost for config_id, seeds in self._waiting.items())

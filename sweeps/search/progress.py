@@ -1,9 +1,11 @@
 """How far a run has come, how long it has left, and the best so far."""
 
 import time
+from collections.abc import Mapping
 
 from sweeps.display import duration
 from sweeps.evaluation.results import Results
+from sweeps.search.blocks import Block
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Criteria
@@ -19,7 +21,9 @@ def describe_progress(progress: Progress) -> str:
 
 
 class ProgressMeter:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, running: Mapping[Block, float] | None = None) -> None:
+        """`running` is the planner's, and is read anew each time."""
+        self._running = {} if running is None else running
         self._results, self._criteria = results, Criteria.of_file(results)
         self._finished: dict[str, Candidate] = {}
         self._started, self._first_fraction = time.monotonic(), self._fraction()
@@ -41,7 +45,10 @@ class ProgressMeter:
         results = self._results
         done = total = 0.0
         for config in results.wanted():
-            share = len(results.stored_seeds(config)) / results.spec.seeds
+            begun = sum(
+                part * len(block.seeds) for block, part in self._running.items() if block.config_id == config.id
+            )
+            share = (len(results.stored_seeds(config)) + begun) / results.spec.seeds
             done += config.cost * (min(share, 1) if results.state(config) == "waiting" else 1)
             total += config.cost
         return done / total * min(1, len(results.wanted()) / results.manifest.trials) if total else 0.0

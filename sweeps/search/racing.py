@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from sweeps.evaluation.results import Evaluation
 from sweeps.selection.candidates import Candidate, assess, by_each_score, shortfalls
@@ -14,17 +15,20 @@ from uqtrain.metrics.statistics import defined_mean, standard_error
 
 __all__ = ["rungs", "survivors"]
 
-FIRST_RUNG, RUNG_GROWTH = 10, 3
+FIRST_RUNG, FIRST_COSTLY_RUNG, RUNG_GROWTH = 10, 3, 3
 # The benefit of the doubt, in standard errors. With less on requirements, winners are lost at their edge.
 DOUBT, DOUBT_ON_REQUIREMENTS = 1.5, 1.0
 
 
-def rungs(seeds: int, *, race: bool) -> list[int]:
+def rungs(seeds: int, *, race: bool, is_costly: bool = False) -> list[int]:
     """
     >>> rungs(100, race=True), rungs(12, race=True), rungs(100, race=False)
     ([10, 30, 100], [12], [100])
+    >>> rungs(100, race=True, is_costly=True)
+    [3, 10, 30, 100]
     """
-    ladder = (FIRST_RUNG * RUNG_GROWTH**step for step in range(10))
+    ladder = [FIRST_COSTLY_RUNG] if is_costly else []
+    ladder += [FIRST_RUNG * RUNG_GROWTH**step for step in range(10)]
     return [rung for rung in ladder if race and 2 * rung <= seeds] + [seeds]
 
 
@@ -51,7 +55,9 @@ def survivors(runners: Sequence[Evaluation], finalists: Sequence[Evaluation], se
         return any(could_win(option) for option in by_each_score(evaluation, criteria))
 
     def could_win(runner: Candidate) -> bool:
-        possible = shortfalls(runner.evaluation, criteria, leeway=DOUBT_ON_REQUIREMENTS) <= leader.shortfall
+        possible = (
+            shortfalls(runner.evaluation, criteria, leeway=_widened(DOUBT_ON_REQUIREMENTS, seeds)) <= leader.shortfall
+        )
         for rival in leaders:
             if rival.shortfall == 0 and rival.config is not runner.config:
                 leads = [_greatest_lead(runner, rival, objective, seeds) for objective in criteria.objectives]
@@ -65,4 +71,9 @@ def _greatest_lead(runner: Candidate, rival: Candidate, metric: str, seeds: int)
     """`[thresholds]`: the most by which the runner could plausibly be ahead of the rival at its own one."""
     theirs = rival.values(metric)[:seeds, None]
     lead = METRICS[metric].sign * (runner.evaluation.values(metric) - theirs)
-    return defined_mean(lead) + DOUBT * standard_error(lead)
+    return defined_mean(lead) + _widened(DOUBT, seeds) * standard_error(lead)
+
+
+def _widened(doubt: float, seeds: int) -> float:
+    """A standard error from very few seeds is itself uncertain, so the same chance takes Student's quantile."""
+    return doubt if seeds >= FIRST_RUNG else float(stdtrit(seeds - 1, ndtr(doubt)))

@@ -1,15 +1,15 @@
 """The course of a sweep, as rounds of seeds to be trained."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import count
 
-from sweeps.definition.space import Params, Space, config_id
+from sweeps.definition.space import Params, Space
 from sweeps.evaluation.results import Results
 from sweeps.search.blending import add_blend
 from sweeps.search.racing import rungs, survivors
 from sweeps.search.study import propose
 from sweeps.store.records import NO_WAVE, Configuration
-from uqtrain.learners import settings_of
+from uqtrain.learners import get_learner
 
 __all__ = ["Round", "rounds"]
 
@@ -22,33 +22,40 @@ def rounds(results: Results, space: Space, cost: Callable[[Params], float]) -> I
     Every run starts from the first wave. Rounds whose seeds are stored pass at once and lead to the
     decisions that they led to before, which is all there is to resuming and extending.
     """
-    ladder = rungs(results.spec.seeds, race=results.spec.search.races)
     _reconcile(results, space, cost)
     # They are no rivals in the races, so that the search's best gets all seeds to be compared and blended with them.
     yield [config for config in results.configurations if config.baseline], results.spec.seeds
     finalists: list[Configuration] = []
     for wave in _waves(results, space, cost):
-        while True:
-            runners = starters = [config for config in wave if not config.failed]
-            for seeds in ladder if len(wave) + len(finalists) > 1 else ladder[-1:]:
-                yield runners, seeds
-                runners = [config for config in runners if not config.failed]
-                if runners and seeds < results.spec.seeds:
-                    runners = _race(results, runners, finalists, seeds)
-            # Those that were stopped lost to a leader that may have failed since, so the race is run without it.
-            if not (any(c.failed for c in starters) and any(c.stopped == "raced_out" for c in starters)):
-                break
-        finalists += runners
+        # The cheap ones finish first, so that the costly ones have a mark to beat and a time budget leaves an answer.
+        for is_costly in (False, True):
+            if field := [config for config in wave if get_learner(config.params["method"]).is_costly == is_costly]:
+                ladder = rungs(results.spec.seeds, race=results.spec.search.races, is_costly=is_costly)
+                finalists += yield from _climb(results, field, finalists, ladder)
     if results.spec.search.blend:
         add_blend(results)
+
+
+def _climb(
+    results: Results, field: list[Configuration], finalists: list[Configuration], ladder: list[int]
+) -> Generator[Round, None, list[Configuration]]:
+    """Returns those that reach the last rung."""
+    while True:
+        runners = starters = [config for config in field if not config.failed]
+        for seeds in ladder if len(field) + len(finalists) > 1 else ladder[-1:]:
+            yield runners, seeds
+            runners = [config for config in runners if not config.failed]
+            if runners and seeds < results.spec.seeds:
+                runners = _race(results, runners, finalists, seeds)
+        # Those that were stopped lost to a leader that may have failed since, so the race is run without it.
+        if not (any(c.failed for c in starters) and any(c.stopped == "raced_out" for c in starters)):
+            return runners
 
 
 def _reconcile(results: Results, space: Space, cost: Callable[[Params], float]) -> None:
     """Bring the stored configurations in line with the sweep file as it is now."""
     baselines = {
-        config_id(params): params
-        for method in results.spec.baselines
-        for params in [settings_of({"method": method}).params()]
+        space.id_of(params): params for params in (space.complete({"method": each}) for each in results.spec.baselines)
     }
     known = {config.id for config in results.configurations}
     results.configurations += [
@@ -60,7 +67,7 @@ def _reconcile(results: Results, space: Space, cost: Callable[[Params], float]) 
         config.baseline = config.id in baselines
         config.retired = not config.baseline and space.branch_of(config.params) is None
     for config in results.wanted():
-        config.params = settings_of(config.params).params()  # With any setting that is newer than the folder.
+        config.params = space.complete(config.params)  # With any setting that is newer than the folder.
         config.label = space.label_of(config.params)
         may_stop = results.spec.search.races and not config.baseline
         if config.stopped == "crashed" or (config.stopped == "raced_out" and not may_stop):
@@ -81,7 +88,7 @@ def _waves(results: Results, space: Space, cost: Callable[[Params], float]) -> I
         if room <= 0 or not proposals:
             return
         added = [
-            Configuration(id=config_id(p), label=space.label_of(p), params=p, wave=wave, cost=cost(p))
+            Configuration(id=space.id_of(p), label=space.label_of(p), params=p, wave=wave, cost=cost(p))
             for p in proposals
         ]
         wanted += added

@@ -14,7 +14,7 @@ from optuna.samplers import BaseSampler
 from optuna.trial import TrialState
 
 from sweeps.definition.dimensions import Choices, Dimension
-from sweeps.definition.space import Params, Space, config_id
+from sweeps.definition.space import Params, Space
 from sweeps.definition.spec import MAX_CONFIGURATIONS
 from sweeps.evaluation.results import Results
 from sweeps.selection.candidates import Candidate, assess
@@ -36,7 +36,7 @@ def propose(results: Results, space: Space, count: int, wave: int) -> list[Param
     search = results.spec.search
     seen = {config.id for config in results.configurations}
     if search.sampler == "grid":
-        return [params for params in space.grid() if config_id(params) not in seen]
+        return [params for params in space.grid() if space.id_of(params) not in seen]
 
     seed = int(np.random.SeedSequence([search.seed, wave]).generate_state(1)[0])
     samplers: list[BaseSampler] = [optuna.samplers.RandomSampler(seed)] * _REPEATS_BEFORE_LISTING
@@ -48,9 +48,9 @@ def propose(results: Results, space: Space, count: int, wave: int) -> list[Param
         study = build_study(results, space)
         while len(proposals) < count and (params := _ask_for_new(study, samplers, space, seen)):
             proposals.append(params)
-            seen.add(config_id(params))
+            seen.add(space.id_of(params))
     if len(proposals) < count and space.size <= MAX_CONFIGURATIONS:
-        proposals += [params for params in space.grid() if config_id(params) not in seen]
+        proposals += [params for params in space.grid() if space.id_of(params) not in seen]
     return proposals[:count]
 
 
@@ -97,7 +97,7 @@ def _ask_for_new(study: optuna.Study, samplers: Sequence[BaseSampler], space: Sp
         trial = study.ask({"branch": _branches(space)} if len(space.branches) > 1 else None)
         index = trial.params.get("branch", 0)
         params = space.branches[index].draw(partial(_suggest, trial, space, index))
-        if config_id(params) not in seen:
+        if space.id_of(params) not in seen:
             return params  # The trial stays running, which steers TPE's next proposal away from it.
         study.tell(trial, state=TrialState.FAIL)
     return None

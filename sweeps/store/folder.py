@@ -1,5 +1,6 @@
 """The files of a sweep folder. Each is written whole or not at all, and none holds a pickle."""
 
+import hashlib
 import json
 import shlex
 import shutil
@@ -172,6 +173,21 @@ class SweepFolder:
             self.path / "folds" / f"{seed:04}.safetensors", {"roles": fold.roles, **fold.preprocessor.arrays()}
         )
 
+    def of_backbone(self, name: str) -> "SweepFolder":
+        """Where the features and folds of a backbone of the space lie. Those of the data's own, "", lie here."""
+        return SweepFolder(self.path / "backbones" / hashlib.sha256(name.encode()).hexdigest()[:12]) if name else self
+
+    def read_extracted(self, backbone: str) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
+        """Its `features` and any `views`, and their encoding. None if they are absent or damaged."""
+        try:
+            arrays, metadata = read_checked(self.of_backbone(backbone).path / "features.safetensors")
+            return arrays, json.loads(metadata["encoding"])
+        except (FileNotFoundError, SafetensorError, ValueError, KeyError):
+            return None
+
+    def write_extracted(self, backbone: str, arrays: dict[str, np.ndarray], encoding: dict[str, Any]) -> None:
+        write_checked(self.of_backbone(backbone).path / "features.safetensors", arrays, encoding=json.dumps(encoding))
+
     def has_predictions(self) -> bool:
         return any(self.path.glob("predictions/*/*.safetensors"))
 
@@ -185,7 +201,8 @@ class SweepFolder:
         return StoredBlock.write(self.path / "predictions" / config_id, outcomes, provenance)
 
     def clear_folds(self) -> None:
-        shutil.rmtree(self.path / "folds", ignore_errors=True)
+        for name in ("folds", "backbones", "weights"):
+            shutil.rmtree(self.path / name, ignore_errors=True)
         (self.path / "data.safetensors").unlink(missing_ok=True)
 
     def _busy(self) -> InputError:

@@ -14,6 +14,7 @@ from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Configuration, Provenance, SavedRules
 from uqtrain.errors import InputError, suggest
 from uqtrain.fitting import Outcome
+from uqtrain.learner import Form
 
 __all__ = ["Status", "SweepState"]
 
@@ -67,6 +68,9 @@ class SweepState:
         weighted = zip(config.blend.parts, config.blend.weights[seed], strict=True)
         return [(by_id[part], weight) for part, weight in weighted if weight]
 
+    def form(self, config: Configuration) -> Form:
+        return Form.of(config.params, self.manifest.encoding.get("backbone"))
+
     def saved_rules(self) -> RuleChanges | None:
         """None too if the sweep file's own have changed since, as the later word holds."""
         saved = self.folder.read_rules()
@@ -115,8 +119,12 @@ class SweepState:
 
     def name(self, config: Configuration) -> str:
         """Its label, and the settings in which it differs from its peers."""
+        backbones = {other.params.get("backbone") for other in self.configurations} - {None}
+        backbone = (
+            [f"backbone={config.params['backbone']}"] if len(backbones) > 1 and "backbone" in config.params else []
+        )
         if config.baseline or config.blend:
-            return config.label
+            return " ".join([config.label, *backbone])
         in_a_search = config.label == config.params["method"] and not self.manifest.fixed_comparison
         peers = [
             other.params
@@ -128,6 +136,8 @@ class SweepState:
             for key, value in config.params.items()
             if value != config.label and any(peer.get(key, value) != value for peer in peers)
         ]
+        if config.label == config.params["method"] and not any(each.startswith("backbone=") for each in varying):
+            varying = [*backbone, *varying]
         return " ".join([config.label, *varying])
 
     def find(self, text: str) -> Configuration:
@@ -147,8 +157,8 @@ class SweepState:
 
 
 def _is_same_kind(one: Configuration, other: Configuration) -> bool:
-    """A setting such as `members` tells networks apart, but not a network from a forest."""
-    return ("epochs" in one.params) == ("epochs" in other.params)
+    """A setting such as `members` tells networks apart, but not from a forest or a fine-tuned backbone."""
+    return all((key in one.params) == (key in other.params) for key in ("epochs", "image_size"))
 
 
 def _short(value: Any) -> str:

@@ -42,6 +42,11 @@ class Preprocessor:
         padded = np.pad(components, ((0, pca - len(components)), (0, 0)))
         return cls(mean, gain, np.ascontiguousarray(padded.T, dtype=np.float32))
 
+    @property
+    def inputs(self) -> int:
+        """The width of what `transform` gives."""
+        return len(self.mean) if self.projection is None else self.projection.shape[1]
+
     def transform(self, features: np.ndarray, *, impute: bool = True) -> np.ndarray:
         """A projection needs every value, so with one they are imputed in any case."""
         scaled = features - self.mean

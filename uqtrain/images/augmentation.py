@@ -7,14 +7,14 @@ from PIL import Image
 
 from uqtrain.images.pictures import Picture
 
-__all__ = ["augment"]
+__all__ = ["CONTRAST", "DEGREES", "LOG_GAMMA", "SHIFT", "ZOOM", "augment"]
 
 # There are no flips: which side the heart is on is a finding.
-_DEGREES = 7
-_ZOOM = 0.08
-_SHIFT = 0.04
-_LOG_GAMMA = 0.15
-_CONTRAST = 0.1
+DEGREES = 7
+ZOOM = 0.08
+SHIFT = 0.04
+LOG_GAMMA = 0.15
+CONTRAST = 0.1
 
 
 def augment(picture: Picture, digest: str, view: int) -> Picture:
@@ -24,8 +24,8 @@ def augment(picture: Picture, digest: str, view: int) -> Picture:
     # Drawn from a hash, since NumPy does not promise the same random stream in every version.
     draws = np.frombuffer(hashlib.sha256(f"{digest}/{view}".encode()).digest(), "<i4") / 2**31
     angle, zoom, right, down, gamma, contrast = draws[:6].tolist()
-    toned = 0.5 + (picture ** (np.e ** (gamma * _LOG_GAMMA)) - 0.5) * (1 + contrast * _CONTRAST)
-    moved = _move(toned, angle * _DEGREES, 1 + zoom * _ZOOM, np.array([right, down]) * _SHIFT)
+    toned = 0.5 + (picture ** (np.e ** (gamma * LOG_GAMMA)) - 0.5) * (1 + contrast * CONTRAST)
+    moved = _move(toned, angle * DEGREES, 1 + zoom * ZOOM, np.array([right, down]) * SHIFT)
     return np.clip(moved, 0, 1)
 
 

@@ -16,7 +16,7 @@ from uqtrain.images.decoding import decode
 from uqtrain.images.extractor import BATCH_VIEWS, Batch, Extractor, ImageFile, Mapper
 from uqtrain.images.pictures import UnreadableError
 
-__all__ = ["Extraction", "Progress", "extract"]
+__all__ = ["Extraction", "FileRequest", "Progress", "content_of", "extract", "read_batches"]
 
 Progress = Callable[[int, int], None]
 
@@ -24,7 +24,7 @@ MAX_FILE_BYTES = 1 << 30
 _BATCH_BYTES = 64 << 20
 
 
-class _Request(NamedTuple):
+class FileRequest(NamedTuple):
     id: str
     content: str
     path: Path
@@ -63,7 +63,7 @@ def extract(
     unreadable: dict[int, str] = {}
     for row, path in enumerate(paths):
         try:
-            contents[row] = _content_of(path)
+            contents[row] = content_of(path)
             if store.has_failed(contents[row]):
                 decode(path.read_bytes())  # A decoder may have been installed since. This needs no network.
         except UnreadableError as error:
@@ -72,10 +72,10 @@ def extract(
 
     wanted = set(contents.values())
     found = store.read(wanted)
-    requests: dict[str, _Request] = {}
+    requests: dict[str, FileRequest] = {}
     for row, content in contents.items():
         if missing := tuple(number for number in views if (content, number) not in found):
-            requests.setdefault(content, _Request(ids[row], content, paths[row], missing))
+            requests.setdefault(content, FileRequest(ids[row], content, paths[row], missing))
     if requests:
         failures = _compute(list(requests.values()), backbone, store, mapper, progress or (lambda *_: None))
         unreadable |= {row: failures[content] for row, content in contents.items() if content in failures}
@@ -88,14 +88,14 @@ def extract(
 
 
 def _compute(
-    requests: list[_Request], backbone: Pretrained, store: FeatureCache, mapper: Mapper, progress: Progress
+    requests: list[FileRequest], backbone: Pretrained, store: FeatureCache, mapper: Mapper, progress: Progress
 ) -> dict[str, str]:
     """Add the requested views to the cache. Returns the reason for each content that is unreadable."""
     extractor = Extractor(factory_of(backbone.name), backbone.load_state())
     failures: dict[str, str] = {}
     done: set[str] = set()
     progress(0, len(requests))
-    for extracted in mapper(extractor, _read_batches(requests)):
+    for extracted in mapper(extractor, read_batches(requests)):
         store.add(extracted)
         failures |= {failure.content: failure.reason for failure in extracted.unreadable}
         done |= {view.content for view in extracted.views}
@@ -105,7 +105,7 @@ def _compute(
     return failures
 
 
-def _content_of(path: Path) -> str:
+def content_of(path: Path) -> str:
     """The digest of an image file's bytes."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -115,7 +115,7 @@ def _content_of(path: Path) -> str:
         raise UnreadableError(error.strerror) from error
 
 
-def _read_batches(requests: Iterable[_Request]) -> Iterator[Batch]:
+def read_batches(requests: Iterable[FileRequest]) -> Iterator[Batch]:
     files: list[ImageFile] = []
     for request in requests:
         files.append(_read(request))
@@ -129,7 +129,7 @@ def _read_batches(requests: Iterable[_Request]) -> Iterator[Batch]:
         yield Batch(tuple(files))
 
 
-def _read(request: _Request) -> ImageFile:
+def _read(request: FileRequest) -> ImageFile:
     try:
         data = request.path.read_bytes()
     except OSError as error:

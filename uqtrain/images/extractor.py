@@ -87,12 +87,7 @@ class Extractor:
 
     def __call__(self, batch: Batch, *, device: str | None = None, threads: int | None = None) -> Extracted:
         """By default on the best device. `threads` decode the images: by default one, or for a GPU all the cores."""
-        from uqtrain.devices import best_device
-        from uqtrain.images.network import Network
-
-        if self._network is None or device not in {None, self._network.device}:
-            self._network = Network(self.factory(), self.state, device or best_device())
-        network = self._network
+        network = self._network_on(device)
         threads = min(threads or (1 if network.device == "cpu" else os.cpu_count() or 1), MOST_THREADS)
         views: list[View] = []
         unreadable: list[Unreadable] = []
@@ -119,6 +114,14 @@ class Extractor:
         if not np.isfinite(features).all():
             raise InputError("The backbone gave NaN or infinite features. Check data.weights.")
         return Extracted(tuple(views), features, tuple(unreadable))
+
+    def _network_on(self, device: str | None) -> Network:
+        from uqtrain.devices import best_device
+        from uqtrain.images.network import Network
+
+        if self._network is None or device not in {None, self._network.device}:
+            self._network = Network(self.factory(), self.state, device or best_device())
+        return self._network
 
 
 class _Decoded(NamedTuple):

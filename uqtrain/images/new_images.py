@@ -14,9 +14,10 @@ from uqtrain.images.extraction import Extraction, Progress, extract
 from uqtrain.images.extractor import Mapper
 from uqtrain.images.listing import list_new_images
 from uqtrain.images.pictures import PREPROCESSING
+from uqtrain.images.pixels import Pixels, read_pixels
 from uqtrain.images.source import ImageSource
 
-__all__ = ["encode_image_files", "encode_images", "extract_as_trained"]
+__all__ = ["encode_image_files", "encode_images", "extract_as_trained", "read_in_form", "same_backbone"]
 
 
 def encode_images(
@@ -29,12 +30,29 @@ def encode_images(
 
 def encode_image_files(paths: Sequence[Path], encoding: dict[str, Any], *, weights: Path | None = None) -> np.ndarray:
     """float32 `[files, features]`, by the backbone that `Dataset.encoding` describes."""
-    files = [Path(path) for path in paths]
-    extraction = extract_as_trained(files, encoding, weights=weights)
+    return _features_of_all([Path(path) for path in paths], encoding, weights=weights)
+
+
+def read_in_form(
+    paths: Sequence[Path],
+    image_size: int,
+    encoding: dict[str, Any],
+    *,
+    weights: str | Path | None = None,
+    **extracting: Any,
+) -> np.ndarray | Pixels:
+    """As pixels of a size, or if that is 0 as the encoding's features. With several `views`, one after the other."""
+    if image_size:
+        return read_pixels(paths, image_size, **extracting)
+    return _features_of_all(paths, encoding, weights=weights, **extracting)
+
+
+def _features_of_all(paths: Sequence[Path], encoding: dict[str, Any], **extracting: Any) -> np.ndarray:
+    extraction = extract_as_trained(paths, encoding, **extracting)
     if extraction.unreadable:
-        reasons = one_per_line(f"{files[row]}: {why}" for row, why in extraction.unreadable.items())
-        raise InputError(f"{len(extraction.unreadable)} of the {len(files)} images cannot be read:{reasons}")
-    return extraction.features[:, 0]
+        reasons = one_per_line(f"{paths[row]}: {why}" for row, why in extraction.unreadable.items())
+        raise InputError(f"{len(extraction.unreadable)} of the {len(paths)} images cannot be read:{reasons}")
+    return np.concatenate(extraction.features.transpose(1, 0, 2))
 
 
 def extract_as_trained(
@@ -50,13 +68,13 @@ def extract_as_trained(
     """What can be had of these files by the backbone that an encoding describes. Without a cache, nothing is kept."""
     if not paths:
         raise InputError("There are no images to encode.")
-    backbone = _same_backbone(encoding, Path(weights) if weights else None, cache)
+    backbone = same_backbone(encoding, Path(weights) if weights else None, cache)
     with nullcontext(cache) if cache else TemporaryDirectory() as folder:
         ids = [str(path) for path in paths]
         return extract(ids, paths, backbone, cache=Path(folder), views=views, mapper=mapper, progress=progress)
 
 
-def _same_backbone(encoding: dict[str, Any], weights: Path | None, cache: Path | None) -> Pretrained:
+def same_backbone(encoding: dict[str, Any], weights: Path | None, cache: Path | None) -> Pretrained:
     if encoding.get("kind") != "images":
         raise InputError("This model was not trained on images.")
     if encoding["preprocessing"] != PREPROCESSING:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from uqtrain.data import DEFAULT_BACKBONE
 from uqtrain.data.recoding import Recode
 from uqtrain.errors import InputError
 
@@ -19,7 +20,7 @@ class ImageSource:
         path: A folder of class folders, or a labels file with a `path` column.
         target: The labels file's column of classes, if it is not `label`, or a column for each finding.
         group: The labels file's column of patients.
-        backbone: `xrv:<weights>`, `timm:<model>` or `package.module:factory`.
+        backbone: `xrv:<weights>`, `timm:<model>`, `hf:<model>` or `package.module:factory`.
         weights: A local file to use instead of the published weights.
         augment: How many augmented views of each image to add.
         skip_unreadable: Whether to go on without images that are absent or cannot be decoded.
@@ -37,7 +38,7 @@ class ImageSource:
     path: Path
     target: str | tuple[str, ...] | None = None
     group: str | None = None
-    backbone: str = "xrv:densenet121-res224-all"
+    backbone: str = DEFAULT_BACKBONE
     weights: Path | None = None
     augment: int = 0
     skip_unreadable: bool = False

@@ -12,7 +12,7 @@ from uqtrain.learners import networks
 from uqtrain.learners.estimators import Estimators, defines_estimator
 from uqtrain.methods import get_method
 
-__all__ = ["LEARNERS", "get_learner", "settings_of"]
+__all__ = ["LEARNERS", "get_learner", "own_paths", "settings_of"]
 
 LEARNERS: dict[str, Learner] = dict(networks.LEARNERS)  # First, since tables list settings in this order.
 for _module in pkgutil.iter_modules(__path__):
@@ -31,6 +31,17 @@ def get_learner(method: str) -> Learner:
         return Estimators()
     get_method(method)  # Refuses what defines no network either.
     return networks.Networks()
+
+
+def own_paths(params: Mapping[str, Any]) -> list[str]:
+    """The import paths of the user's code among these params. A built-in backbone's name only looks like one."""
+    paths = {name: value for name, value in params.items() if plugins.is_import_path(value)}
+    if "backbone" in paths:
+        from uqtrain.images.backbones.families import is_built_in
+
+        if is_built_in(paths["backbone"]):
+            del paths["backbone"]
+    return list(paths.values())
 
 
 def settings_of(params: Mapping[str, Any]) -> LearnerSettings:

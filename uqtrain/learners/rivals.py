@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.special import entr, softmax
 
 from uqtrain.calibration import fit_temperature
 from uqtrain.data import UNKNOWN
 from uqtrain.learner import Fitted, Hardware, Learner, LearnerSettings, setting, with_prefix, within
-from uqtrain.outputs import Outputs
+from uqtrain.outputs import Outputs, of_members
 from uqtrain.problem import Problem
 from uqtrain.targets import ClassWeight
 
@@ -106,24 +105,14 @@ class FittedRival(Fitted):
 
     def predict(self, inputs: np.ndarray) -> Outputs:
         chunks = np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE))
-        means, aleatoric = zip(*map(self._summarise, chunks), strict=True)
-        return Outputs(np.concatenate(means, dtype=np.float32), np.concatenate(aleatoric, dtype=np.float32))
+        by_chunk = ([head.probabilities(chunk) for head in self.heads] for chunk in chunks)
+        return Outputs.joined([of_members(by_head, self.temperatures) for by_head in by_chunk])
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"temperatures": self.temperatures}
         for position, head in enumerate(self.heads):
             arrays |= with_prefix(head.arrays(), position)
         return arrays
-
-    def _summarise(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        by_head = [np.maximum(head.probabilities(inputs), _TINY) for head in self.heads]
-        tempered = [softmax(np.log(each.mean(0)) / t, -1) for each, t in zip(by_head, self.temperatures, strict=True)]
-        is_one_vs_all = len(by_head) > 1
-        draws = np.stack([each[..., 1] for each in by_head], -1) if is_one_vs_all else by_head[0]
-        mean = np.maximum(np.stack([each[..., 1] for each in tempered], -1) if is_one_vs_all else tempered[0], _TINY)
-        # A temperature leaves alone the share of the entropy that lies within members.
-        within_members = _entropies(draws).mean(0) / np.maximum(_entropies(draws.mean(0)), _TINY)
-        return mean, np.minimum(within_members, 1) * _entropies(mean)
 
 
 class Rival(Learner):
@@ -177,9 +166,3 @@ class Rival(Learner):
                 truth = target.head_labels(problem.labels[held_back.ids], head)
                 temperatures[head] = fit_temperature(np.log(mean).T[None], truth)
         return FittedRival(heads, temperatures, self.takes_missing)
-
-
-def _entropies(probabilities: np.ndarray) -> np.ndarray:
-    """`[..., 1 + classes]`, laid out as `Outputs.aleatoric`."""
-    whole = entr(probabilities / probabilities.sum(-1, keepdims=True)).sum(-1, keepdims=True)
-    return np.concatenate([whole, entr(probabilities) + entr(np.maximum(1 - probabilities, 0))], -1)

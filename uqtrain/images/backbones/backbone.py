@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import Image
 
-from uqtrain.images.pictures import Picture
+from uqtrain.images.pictures import Picture, as_8_bit
 
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["Backbone"]
+__all__ = ["Backbone", "as_rgb_image"]
+
+_MAX_ASPECT = 8
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,10 @@ class Backbone:
 
     def input_for(self, picture: Picture) -> np.ndarray:
         return np.asarray(self.preprocess(picture)).astype(np.float32, copy=False)
+
+
+def as_rgb_image(picture: Picture) -> Image.Image:
+    """Libraries enlarge before they crop, which would blow a thin strip up to gigabytes, so only its middle is kept."""
+    height, width = picture.shape[:2]
+    top, left = (max(0, side - _MAX_ASPECT * min(height, width)) // 2 for side in (height, width))
+    return Image.fromarray(as_8_bit(picture[top : height - top, left : width - left])).convert("RGB")

@@ -14,7 +14,7 @@ import numpy as np
 from uqtrain.errors import InputError
 from uqtrain.files import file_digest, replacing
 from uqtrain.images.backbones.backbone import Backbone
-from uqtrain.images.backbones.families import check_backbone, factory_of, family_of, is_built_in
+from uqtrain.images.backbones.families import blueprint_of, check_backbone, factory_of, family_of, is_built_in
 from uqtrain.images.pictures import PREPROCESSING
 
 __all__ = ["Pretrained", "identify"]
@@ -29,7 +29,7 @@ class Pretrained:
     Attributes:
         weights_sha256: Of the weights file, or of the tensors where a user's factory supplies them.
         load_state: Gives the tensors. Until it is called, a built-in backbone has not needed torch.
-        code_sha256: Stands for a user's code, whose changes `PREPROCESSING` does not count.
+        code_sha256: Stands for a user's code or a published configuration, whose changes `PREPROCESSING` does not count.
     """
 
     name: str
@@ -50,12 +50,18 @@ def identify(name: str, weights: Path | None, *, cache: Path | None = None) -> P
     if not is_built_in(name):
         return _identify_own(name, weights)
     file = weights or _published_weights(name, cache)
-    return Pretrained(name, file_digest(file), lambda: _load_built_in(name, file))
+    configuration = hashlib.sha256(blueprint_of(name).encode()).hexdigest() if name.startswith("hf:") else ""
+    return Pretrained(name, file_digest(file), lambda: _load_built_in(name, file), configuration)
 
 
 def _published_weights(name: str, cache: Path | None) -> Path:
     """Asking the family takes seconds of imports, so the cache remembers where the file is."""
-    memo = cache and cache / "weights" / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.json"
+    is_remembered = cache and not name.startswith("hf:")  # That family is quick, and its name may be a relative path.
+    memo = (
+        cache / "weights" / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.json"
+        if cache and is_remembered
+        else None
+    )
     if memo:
         with suppress(OSError, ValueError):
             if (file := Path(json.loads(memo.read_bytes())["file"])).is_file():
@@ -72,7 +78,7 @@ def _load_built_in(name: str, file: Path) -> State:
     from uqtrain.images.backbones.weights import as_arrays, load_weights
 
     family, model = family_of(name)
-    module = family.build(model).module
+    module = factory_of(name)().module
     load_weights(module, file, name, adapt=lambda state: family.adapt(model, state))
     return as_arrays(module)
 

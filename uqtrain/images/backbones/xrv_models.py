@@ -18,9 +18,14 @@ from uqtrain.images.pictures import Picture
 with warnings.catch_warnings():  # Its import turns off every warning in the process.
     import torchxrayvision as xrv
 
-__all__ = ["adapt", "build", "download"]
+__all__ = ["adapt", "blueprint", "build", "download"]
 
 _NOT_FEATURES = ("classifier.", "fc.", "op_threshs")
+
+
+def blueprint(model: str) -> str:
+    _description(model)
+    return model
 
 
 def build(model: str) -> Backbone:
@@ -49,7 +54,7 @@ def _description(model: str) -> dict[str, Any]:
     models = xrv.models.model_urls
     if model not in models:
         full_names = [name for name in models if "-" in name]
-        raise InputError(f"data.backbone: torchxrayvision has no {model!r}. {suggest(model, full_names)}")
+        raise InputError(f"torchxrayvision has no backbone {model!r}. {suggest(model, full_names)}")
     return models[model]
 
 

@@ -1,0 +1,51 @@
+"""The weights that a sweep keeps of costly models, within its disk budget."""
+
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from sweeps.store.blocks import read_checked, write_checked
+from sweeps.store.state import SweepState
+from uqtrain.errors import InputError
+
+__all__ = ["KeptWeights"]
+
+_HEADER_BYTES = 200  # For each array, at most.
+
+
+class KeptWeights:
+    """Room goes to configurations that can still win, and among them to the lowest seeds, which commands use first."""
+
+    def __init__(self, sweep: SweepState) -> None:
+        self._sweep, self._folder = sweep, sweep.folder.path / "weights"
+
+    def has(self, config_id: str, seed: int) -> bool:
+        return self._file(config_id, seed).is_file()
+
+    def read(self, config_id: str, seed: int) -> dict[str, np.ndarray]:
+        try:
+            return read_checked(file := self._file(config_id, seed))[0]
+        except (SafetensorError, ValueError) as error:
+            raise InputError(f"{file} is damaged. Restore it, or delete it to have that seed trained again.") from error
+
+    def offer(self, config_id: str, seed: int, arrays: dict[str, np.ndarray]) -> None:
+        file = self._file(config_id, seed)
+        if file in self.trim({file: sum(array.nbytes + _HEADER_BYTES for array in arrays.values())}):
+            write_checked(file, arrays)
+
+    def trim(self, coming: dict[Path, int] | None = None) -> set[Path]:
+        """Delete what the budget has no room for beside files that are `coming`, and return those that have room."""
+        sizes = {file: file.stat().st_size for file in self._folder.glob("*/*.safetensors")} | (coming or {})
+        running = {config.id for config in self._sweep.wanted() if not config.stopped}
+        room, kept = int(self._sweep.spec.resources.weights_disk), set()
+        for file in sorted(sizes, key=lambda file: (file.parent.name not in running, file.name, file.parent.name)):
+            if sizes[file] <= room:
+                room -= sizes[file]
+                kept.add(file)
+            else:
+                file.unlink(missing_ok=True)
+        return kept
+
+    def _file(self, config_id: str, seed: int) -> Path:
+        return self._folder / config_id / f"{seed:04}.safetensors"

@@ -1,0 +1,1 @@
+"""Training a backbone itself, one network at a time. Importing `settings` loads no torch."""
