@@ -9,7 +9,17 @@ import pandas as pd
 
 from uqtrain.metrics.statistics import Estimate
 
-__all__ = ["Amount", "Table", "cell_text", "complement", "exact_text", "markdown_text", "per_thousand", "shown"]
+__all__ = [
+    "Amount",
+    "Table",
+    "cell_text",
+    "complement",
+    "exact_text",
+    "in_thousands",
+    "markdown_text",
+    "per_thousand",
+    "shown",
+]
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -130,3 +140,19 @@ class Table:
             r"\bottomrule",
         ]
         return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def in_thousands(table: Table) -> Table:
+    """With missed errors in 1,000 cases, as the page shows them. Its files keep shares."""
+
+    def cell(column: str, value: Any) -> tuple[str, Any]:
+        is_missed = column == "Missed" or column.endswith(": Missed")
+        return (f"{column} per 1,000", per_thousand(value)) if is_missed else (column, value)
+
+    def row(cells: dict[str, Any]) -> dict[str, Any]:
+        if next(iter(cells)) != "metric" or not cells["metric"].startswith("Missed"):
+            return dict(cell(*each) for each in cells.items())
+        scaled = {name: per_thousand(value) for name, value in cells.items() if isinstance(value, float | Estimate)}
+        return cells | scaled | {"metric": cells["metric"].replace("Missed", "Missed per 1,000")}
+
+    return replace(table, rows=[row(cells) for cells in table.rows])

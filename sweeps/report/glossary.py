@@ -6,7 +6,7 @@ __all__ = ["FIGURES", "TERMS"]
 
 TERMS = {
     "Row, case": "One line of the table, or one image. With several findings, each finding of a case is judged apart.",
-    "Training rows": "What a model learns from. No figure on this page is measured on them.",
+    "Training rows": "What a model learns from. Only the training loss is measured on them.",
     "Validation rows": "Rows kept from training, on which the model and threshold are chosen. Having been chosen on "
     "them, the winner looks a little better there than it is.",
     "Test rows": "Rows kept from training and from the choice. Their figures are the ones to quote.",
@@ -27,6 +27,7 @@ TERMS = {
     "probable class is. The score is measured from the cut.",
     "Guard": "A separate check that refers a case if it is unlike the training rows. Only the figures that name it "
     "count its referrals.",
+    "Prediction set": "The classes that the model cannot rule out for a case. Smaller sets are more useful.",
     "p (Holm)": "The chance of so large a difference if two models were equal, corrected for several comparisons.",
     "P(improvement)": "The share of seeds in which the winner is the better of the two.",
 }
@@ -76,5 +77,8 @@ _METRICS = {
 FIGURES = {
     "Missed per 1,000": "Of 1,000 cases, how many are wrong and not referred. Lower is better.",
     "Referred": "The share of cases that go to a person, because their score reaches the threshold.",
+    "Unfamiliar": "The share of cases that the guard finds unlike the training rows.",
+    "Referred, with the guard": "The share of cases that are uncertain or unfamiliar.",
+    "Missed per 1,000, with the guard": "Of 1,000 cases, how many are wrong, and neither uncertain nor unfamiliar.",
     "USen, pooled": "USen from the errors of all seeds together. A requirement on USen is judged by this.",
 } | {METRICS[name].title: text for name, text in _METRICS.items()}

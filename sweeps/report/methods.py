@@ -117,7 +117,7 @@ def _splits(sweep: SweepState, seeds: int) -> Iterable[str]:
         where = " and ".join(f"{column} was {_listed(values, 'or')}" for column, values in split.test_where.items())
         yield f"A test set of {sizes['test']:,.0f} cases was held out once{f', in which {where}' if where else ''}."
     if sizes["calibration"]:
-        yield f"{sizes['calibration']:,.0f} cases were set aside for calibration."
+        yield f"We set {sizes['calibration']:,.0f} cases aside for calibration."
     each = f"For each of {seeds} seeds" if seeds > 1 else "With one seed"
     rest = "cases" if split.test_per_seed and not sizes["calibration"] else "other cases"
     into = _listed(f"{size:,.0f} for {name}" for name, size in parts.items())
@@ -171,7 +171,11 @@ def _rule(choice: Choice) -> Iterable[str]:
 def _chosen(sweep: SweepState, choice: Choice) -> Iterable[str]:
     config, rule = choice.winner.config, choice.winner.rule
     settings = ", ".join(f"{key} {value}" for key, value in config.params.items() if key != "method")
-    model = f"the {config.label}" if config.blend else _kinds([config]) + (f", with {settings}" if settings else "")
+    model = (
+        f"the {config.label} (mean weights)"
+        if config.blend
+        else _kinds([config]) + (f", with {settings}" if settings else "")
+    )
     yield f"The choice was {model}."
     if config.params.get("calibration") == "temperature":
         yield "It was calibrated by temperature scaling (Guo et al. 2017), on part of the training cases."
@@ -198,7 +202,7 @@ def _checks(sweep: SweepState, choice: Choice) -> Iterable[str]:
     for key, record in sweep.folder.read_checks().items():
         if not is_of(record, choice.winner.as_json()):
             continue
-        applied = f"The chosen model of {counted(record['seeds'], 'seed')} was applied, unchanged, to"
+        applied = f"With {counted(record['seeds'], 'seed')}, the choice was also applied, unchanged, to"
         if key == "stress":
             kinds = dict.fromkeys(shift["name"] for shift in record["shifts"][1:])
             yield f"{applied} corrupted test cases ({', '.join(kinds)})."

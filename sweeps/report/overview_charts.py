@@ -96,7 +96,7 @@ def stress_chart(record: dict[str, Any]) -> Figure:
             axes.plot([shift["missed"] for shift in _course(other, name)], color=colour, linewidth=1, label=label)
         axes.set_xticks(range(len(own)), ["clean", *(wrapped(shift["level"], 13) for shift in own[1:])], size=8)
         axes.set_title(name)
-        axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(True)
     for unused in panels[len(names) :]:
         unused.remove()

@@ -17,7 +17,7 @@ function show(step, moved) {
   byId("unmet").textContent = `No model meets the rules here. This is the nearest, and it falls short of ${step.unmet}.`;
   byId("saving").hidden = byId("back").hidden = !step.command;
   byId("untouched").hidden = Boolean(step.command);
-  byId("command").textContent = step.command;
+  byId("command").replaceChildren(...unbroken(step.command ?? ""));
   byId("set-aside").textContent = step.set_aside.length ? `It sets aside the sweep file's ${step.set_aside.join(" and ")}.` : "";
   byId("by-finding")?.replaceChildren(...step.findings.map(tableRow));
   for (const kind of Object.keys(FIGURE_OF)) {
@@ -42,6 +42,12 @@ function placeSlider(kind, position, isMoved) {
   slider.setAttribute("aria-valuetext", percent);
   slider.classList.toggle("following", !isMoved);
   document.querySelector(`output[for=${kind}]`).textContent = percent;
+}
+
+// A line may break between a command's options, and not at their hyphens.
+function unbroken(command) {
+  const parts = command.split(/ (?=--)/).map((textContent) => Object.assign(document.createElement("span"), { textContent }));
+  return parts.flatMap((part) => [" ", part]).slice(1);
 }
 
 function tableRow(texts) {

@@ -5,7 +5,6 @@ import hashlib
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from sweeps.evaluation.results import Results
 from sweeps.report import choice_tables, contents, facts, glossary, summary, trade_off, trade_off_chart, wording
 from sweeps.report.columns import Columns
 from sweeps.report.drawing import rendered
-from sweeps.report.formats import Table, per_thousand
+from sweeps.report.formats import in_thousands
 from sweeps.report.methods import methods
 from sweeps.report.options import Options
 from sweeps.report.spreadsheets import write_csv
@@ -141,7 +140,8 @@ def _render(**values: Any) -> str:
         loader=jinja2.FileSystemLoader(here), autoescape=True, undefined=jinja2.StrictUndefined
     )
     scripts = [trade_off_chart.library(), (here / "page.js").read_text(encoding="utf-8")]
-    templates.filters |= {"base64": _base64, "for_reading": _for_reading}
+    templates.policies["json.dumps_kwargs"] = {}  # Not sorted: Bokeh defines an object before it refers to it.
+    templates.filters |= {"base64": _base64, "in_thousands": in_thousands}
     templates.globals |= {"terms": glossary.TERMS, "definitions": glossary.FIGURES, "counted": counted}
     hashes = [_base64(hashlib.sha256(script.encode()).digest()) for script in scripts]
     return templates.get_template("page.html.jinja").render(values, scripts=scripts, hashes=hashes)
@@ -149,13 +149,3 @@ def _render(**values: Any) -> str:
 
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
-
-
-def _for_reading(table: Table) -> Table:
-    """With missed errors in 1,000 cases, as the top of the page has them. The files keep shares."""
-
-    def cell(column: str, value: Any) -> tuple[str, Any]:
-        is_missed = column == "Missed" or column.endswith(": Missed")
-        return (f"{column} per 1,000", per_thousand(value)) if is_missed else (column, value)
-
-    return replace(table, rows=[dict(cell(*each) for each in row.items()) for row in table.rows])

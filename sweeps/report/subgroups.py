@@ -45,9 +45,10 @@ def forest_plot(tables: dict[str, Table]) -> Figure:
     """Of `subgroups` by column."""
     rows = [(f"{column}: {row[_GROUP]}", row) for column, table in tables.items() for row in table.rows[:-1]]
     first = next(iter(tables.values()))
-    names, metrics = [wrapped(name, 40) for name, _ in rows], [first.columns[2], "Referred", _MISSED]
+    names, metrics = [wrapped(name, 40) for name, _ in rows], [first.columns[2], "Sensitivity", "Referred", _MISSED]
+    metrics = [metric for metric in metrics if metric in first.columns]
     lines = 1.6 + max(name.count("\n") for name in names)
-    figure = Figure(figsize=(10, 1 + 0.15 * lines * len(rows)), layout="constrained")
+    figure = Figure(figsize=(10.5, 1 + 0.15 * lines * len(rows)), layout="constrained")
     panels = figure.subplots(1, len(metrics), sharey=True)
     for axes, metric in zip(panels, metrics, strict=True):
         found = [row[metric] for _, row in rows]
@@ -56,7 +57,8 @@ def forest_plot(tables: dict[str, Table]) -> Figure:
         axes.axvline(first.rows[-1][metric].mean, color=GREY, linestyle=":")
         for end in np.cumsum([len(table.rows) - 1 for table in tables.values()])[:-1]:
             axes.axhline(end - 0.5, color="#cccccc", linewidth=0.8)
-        axes.set_title(f"{metric}, test")
+        axes.set_title(f"{metric}, test", size=9)
+        axes.locator_params("x", nbins=4)
     panels[0].set_yticks(range(len(rows)), names)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     return figure

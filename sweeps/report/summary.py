@@ -23,7 +23,7 @@ def in_plain_words(verdict: dict[str, Any]) -> str:
     return (
         f"Of 1,000 {cases} like the test rows, it refers {1000 - test['coverage']:.0f} to a person and answers the "
         f"rest. Of its own answers, {test['missed']:.1f} are wrong. "
-        f"Without referral, {1000 - test['accuracy']:.1f} would be."
+        f"If it referred none, {1000 - test['accuracy']:.1f} would be wrong."
     )
 
 

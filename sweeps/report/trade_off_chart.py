@@ -18,8 +18,8 @@ _X, _Y = "cases referred", "errors missed per 1,000"
 
 
 def library() -> str:
-    """BokehJS, with its licence, from the installed package. Its widgets and the like would triple the size."""
-    return "\n".join(Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw)
+    """BokehJS, with its licence, from the installed package. Only its core, which is a third of the whole."""
+    return Resources(mode="inline", components=["bokeh"]).js_raw[0]
 
 
 def interactive(steps: Steps) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def printed(steps: Steps) -> Figure:
     axes.plot(budgets["referred"], budgets["missed"], ".-", color=BLUE, label="the best for each budget")
     axes.plot(chosen["referred"], chosen["missed"], "D", color=ORANGE, label="the choice")
     axes.set(xlabel=_X, ylabel=_Y, xlim=(0, None), ylim=(0, None))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="upper right")
     return figure
 

@@ -96,7 +96,8 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
     for part in [
         f"1,500 cases in {len(set(clinic.groups))} groups (by patient)",
         "each of 5 seeds",
-        "2 configurations of a single neural network and ensemble Monte Carlo dropout",
+        "2 configurations of",
+        "ensemble Monte Carlo dropout",
         "logistic regression (Pedregosa et al. 2011) and gradient boosting",
         "of at least 0.5",
         f"threshold {choice.winner.threshold}",
@@ -115,7 +116,11 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
 def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_path):
     films = write_images(tmp_path / "ward-7", 120)
     (films / "dark" / "jane-doe.png").write_bytes(b"no picture")
-    keys = {"name": "films", "data": {"images": films, "backbone": "examples.own_code:thumbnail", "skip_unreadable": True}, "seeds": 2}
+    keys = {
+        "name": "films",
+        "data": {"images": films, "backbone": "examples.own_code:thumbnail", "skip_unreadable": True},
+        "seeds": 2,
+    }
     keys |= {"space": {"method": "logistic"}, "search": {"require": []}, "tracking": NO_MLFLOW}
     folder = run_here(keys, tmp_path / "runs").folder
 
