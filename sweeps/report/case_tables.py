@@ -29,7 +29,10 @@ def per_class(setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Ta
         for view in setup.evaluation.views
         if view != ALL
     ]
-    return Table(title, "Each class against the rest, by its own score and binary entropy. Test means.", rows)
+    caption = "Test means of each class as a yes-or-no question, answered yes above a probability of one half."
+    if setups[0].evaluation.has_findings:
+        caption = "Test means of each finding, at its own cut and threshold."
+    return Table(title, caption, rows)
 
 
 def percentage_uncertainty(setups: Sequence[Setup]) -> Table:

@@ -62,10 +62,10 @@ def confusion(setup: Setup, split: SplitName) -> Figure:
         axes.set_xlabel("predicted class (mean rows in a seed)")
     else:
         texts = np.where(shares >= 0.005, np.vectorize("{:.0f}".format)(100 * shares), np.where(shares > 0, "<1", ""))
-        names = [f"{wrapped(name, 40)}  {number:>2}" for number, name in enumerate(classes, 1)]
+        names = [wrapped(f"{name} [{number}]", 46) for number, name in enumerate(classes, 1)]
         row_inches = 0.15 * (2 + max(name.count("\n") for name in names))
-        figure.set_size_inches(max(6.5, 3.5 + 0.4 * size), max(3.5, 1 + row_inches * size))
-        axes.set_xticks(range(size), [str(number) for number in range(1, size + 1)])
+        figure.set_size_inches(max(6.5, 3.8 + 0.4 * size), max(3.5, 1 + row_inches * size))
+        axes.set_xticks(range(size), [f"[{number}]" for number in range(1, size + 1)])
         axes.set_yticks(range(size), names)
         axes.set_xlabel("predicted class, by its number (% of the true class's rows)")
     for (row, column), text in np.ndenumerate(texts):

@@ -24,16 +24,17 @@ def facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
     spec, manifest, sizes = sweep.spec, sweep.manifest, sweep.manifest.role_sizes
     sources = [block.provenance for config in sweep.configurations for block in sweep.blocks(config)]
     counts = manifest.target.indicators(sweep.labels).sum(0)
-    classes = ", ".join(f"{name} ({rows:,})" for name, rows in zip(sweep.classes, counts, strict=False))
+    classes = "; ".join(f"{name} ({rows:,})" for name, rows in zip(sweep.classes, counts, strict=False))
     options = spec.data.model_dump(
         exclude_defaults=True, exclude={spec.data.source or "", "weights", "backbone", "folder"}
     )
     test = "redrawn for each seed" if spec.split.test_per_seed else "the same for all seeds"
+    backbones = [manifest.encoding.get("backbone"), *(config.params.get("backbone") for config in sweep.trained())]
     found = {
         "Data": source_and_size(sweep),
         "Findings" if manifest.has_findings else "Classes": classes,
         "Options": "; ".join(f"{key}: {value}" for key, value in (options | {"task": spec.task}).items()),
-        "Backbone": manifest.encoding.get("backbone"),
+        "Backbone": ", ".join(filter(None, dict.fromkeys(backbones))),
         "Weights (SHA-256)": manifest.encoding.get("weights_sha256"),
         "Fingerprint": manifest.fingerprint,
         "Split": f"{sizes['train'] + sizes['temperature']:,.0f} training, {sizes['validation']:,.0f} validation, "

@@ -11,11 +11,11 @@ from sweeps.selection.choice import Choice
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
 from uqtrain.errors import counted
-from uqtrain.methods import METHODS
 from uqtrain.metrics import METRICS
 
 __all__ = ["Methods", "methods"]
 
+_MOST_NAMED_CLASSES = 8
 _MODELS = {
     "plain": "a single neural network",
     "mc_dropout": "Monte Carlo dropout (Gal and Ghahramani 2016)",
@@ -72,11 +72,14 @@ def methods(sweep: SweepState, choice: Choice) -> Methods:
 def _data(sweep: SweepState) -> Iterable[str]:
     manifest, rows, groups = sweep.manifest, len(sweep.labels), len(set(sweep.groups))
     counts = manifest.target.indicators(sweep.labels).sum(0)
-    classes = _listed(f"{name} ({size:,})" for name, size in zip(sweep.classes, counts, strict=False))
+    kind, counts = "findings" if manifest.has_findings else "classes", counts[: len(sweep.classes)]
+    classes = f"the {kind} " + _listed(f"{name} ({size:,})" for name, size in zip(sweep.classes, counts, strict=True))
+    if len(counts) > _MOST_NAMED_CLASSES:
+        classes = f"{len(counts)} {kind} of {counts.min():,} to {counts.max():,} cases each"
     size = counted(rows, "image" if manifest.encoding.get("kind") == "images" else "case")
     if groups < rows:
         size += f" in {groups:,} groups" + (f" (by {sweep.spec.data.group})" if sweep.spec.data.group else "")
-    yield f"We studied {size}, with the {'findings' if manifest.has_findings else 'classes'} {classes}."
+    yield f"We studied {size}, with {classes}."
     if manifest.positive_name is not None:
         yield f"The positive class was {manifest.positive_name}."
     if sweep.spec.task == "one_vs_all":
@@ -212,10 +215,10 @@ def _checks(sweep: SweepState, choice: Choice) -> Iterable[str]:
 
 def _versions(sweep: SweepState) -> dict[str, Any]:
     """Of the packages that had a part in the results."""
-    used = {config.params["method"] for config in _trained(sweep)}
+    used = [config.params for config in _trained(sweep)]
     needed = {
-        "torch": sweep.manifest.encoding.get("kind") == "images" or not used.isdisjoint(METHODS),
-        "lightgbm": "boosting" in used,
+        "torch": sweep.manifest.encoding.get("kind") == "images" or any("epochs" in params for params in used),
+        "lightgbm": any(params["method"] == "boosting" for params in used),
         "imbalanced-learn": sweep.spec.data.oversample != "none",
         "optuna": not sweep.manifest.fixed_comparison,
         "mlflow": False,

@@ -26,6 +26,7 @@ from sweeps.selection.trade_off import trade_off as choices_by_share
 from sweeps.selection.verdict import verdict
 from uqtrain.errors import counted
 from uqtrain.files import write_atomically
+from uqtrain.metrics import METRICS
 
 __all__ = ["write_report"]
 
@@ -84,7 +85,8 @@ def write_report(
         plainly=summary.in_plain_words(found),
         tiles=summary.tiles(found),
         remarks=wording.remarks(found if options.cases else found | {"failed": causeless}),
-        headline=choice_tables.figures(found, choice_tables.headline(found)),
+        headline=choice_tables.figures(found, headline := choice_tables.headline(found)),
+        others=choice_tables.figures(found, [name for name in METRICS if name not in headline]),
         sliders=sliders,
         curve=trade_off_chart.interactive(sliders["steps"]),
         tables=tables,

@@ -24,7 +24,9 @@ def test_the_page_stands_alone_starts_with_the_answer_and_draws_every_chart(page
     sweep = sweeps.load(copied)
     alone, requests, complaints = shutil.copy(sweep.report(), tmp_path / "alone.html"), [], []
     page.on("request", lambda request: requests.append(request.url))
-    page.on("console", lambda message: complaints.append(message.text))  # A request that is blocked shows here.
+    page.on(
+        "console", lambda message: message.type == "error" and complaints.append(message.text)
+    )  # As of a blocked request.
     page.on("pageerror", complaints.append)
     page.goto(alone.as_uri())
     assert page.locator("p").first.inner_text().startswith(f"Choose {sweep.best()['name']} at threshold")
