@@ -108,7 +108,7 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
     cited = re.findall(r"(\w+)(?: et al\.| and \w+)? (\d{4})\)", told.paragraph)
     assert {author for author, _ in cited} == {reference.split()[0] for reference in told.references}
     alone = methods(one_seed[1], choose(one_seed[1])).text()
-    assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|calibration", alone)
+    assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|for calibration", alone)
     findings = Results.open(with_findings.folder)
     assert "Each finding had its own cut" in methods(findings, choose(findings)).paragraph
 

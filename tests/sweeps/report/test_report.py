@@ -62,7 +62,7 @@ def test_many_long_class_names_are_whole_and_nothing_is_cut_on_paper_or_a_phone(
 
 def test_users_names_stay_text_in_the_page(page, odd_report):
     page.goto(odd_report.as_uri())
-    assert {*ODD_CLASSES, "<i>dnn</i>", "$south$"} <= set(page.locator("td").all_inner_texts())
+    assert {*ODD_CLASSES, "<i>dnn</i>", "$south$"} <= set(page.locator("td").all_text_contents())
     assert page.locator("i, td b").count() == 0
     page.goto((odd_report.parent / "figures" / "confusion_matrix.svg").as_uri())
     assert set(ODD_CLASSES) <= set(page.locator("text").all_text_contents())

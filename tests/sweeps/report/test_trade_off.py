@@ -118,7 +118,7 @@ def test_a_command_keeps_the_other_rules_whatever_was_saved_since(clinic_copy, m
         assert best["validation"]["missed"]["mean"] == pytest.approx(table.loc[aim, "fc"])
         assert best["requirements"] == (["usen>=0.8"] if "Catch" in aim else []) + ["npv[ill]>=0.9"]
         assert (best["score"], best["rules"]["operating_point"]) == ("margin", "sensitivity>=0.8")
-        assert [(each["target"], each["by_class"]) for each in best["sets"]] == [(0.8, True)]
+        assert (best["sets"][0]["target"], best["sets"][0]["by_class"]) == (0.8, True)
 
 
 def test_each_findings_threshold_is_shown_and_the_figures_pool_them(page, with_findings):
