@@ -1,5 +1,6 @@
 """The source's columns, as groups of rows to break results down by."""
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ from uqtrain.errors import InputError
 __all__ = ["Columns"]
 
 _USUAL = {"age", "sex", "gender", "race", "ethnicity", "site", "hospital", "centre", "center", "scanner", "view"}
+_CODES = {"id", "code", "number", "site", "hospital", "centre", "center", "scanner"}
 _MOST_USUAL, _MOST_UNBINNED, _MOST_GROUPS = 4, 8, 20
 _MISSING, _OTHER = "(missing)", "(all others)"
 
@@ -38,7 +40,9 @@ class Columns:
         target = self._sweep.manifest.encoding.get("target") or []
         labels = [target] if isinstance(target, str) else target
         named = [name for name in self.names if name not in labels and _USUAL.intersection(name_words(name))]
-        return [name for name in named[:_MOST_USUAL] if len(self.groups(name).categories) > 1]
+        found = {name: self.groups(name).categories for name in named if len(name_words(name)) <= 2}
+        # One with very many values may be a hospital number, which names a patient.
+        return [name for name, groups in found.items() if len(groups) > 1 and _OTHER not in groups][:_MOST_USUAL]
 
     def find(self, name: str) -> str:
         if not self.names:
@@ -59,13 +63,19 @@ class Columns:
         return pd.Categorical(texts.where(texts.isin(common), _OTHER), [*common, _OTHER]).remove_unused_categories()
 
     def _numbers(self, name: str) -> np.ndarray | None:
+        """None if it holds texts, or numbers that are only names, as a site's or a patient's are."""
+        words = name_words(name)
+        is_code = name in self._categories or (len(words) <= 2 and not _CODES.isdisjoint(words[-1:]))
+        if name in self._texts and is_code:
+            return None
         if name in self._features:
-            return self._sweep.folder.read_features(self._sweep.manifest)[0][:, self._features[name]]
-        texts = self._texts[name]
-        numbers = parse_numbers(texts, self._sweep.manifest.encoding.get("decimal", "."))
-        # A site's or a patient's number is a name, however many there are.
-        is_code = name in self._categories or {"id", "code", "site", "hospital"}.intersection(name_words(name))
-        return None if is_code or (numbers.isna() & (texts != "")).any() else numbers.to_numpy()
+            return self._stored_features[:, self._features[name]]
+        numbers = parse_numbers(texts := self._texts[name], self._sweep.manifest.encoding.get("decimal", "."))
+        return None if (numbers.isna() & (texts != "")).any() else numbers.to_numpy()
+
+    @cached_property
+    def _stored_features(self) -> np.ndarray:
+        return self._sweep.folder.read_features(self._sweep.manifest)[0]
 
 
 def _binned(numbers: np.ndarray) -> pd.Categorical:

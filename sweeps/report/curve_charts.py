@@ -51,7 +51,7 @@ def _curves(setup: Setup, split: SplitName, title: str, curve: Curve, area: str)
     areas = {view: float(defined_mean(setup.values(area, split, view))) for view in views}
     drawn = sorted(views, key=areas.__getitem__)[: len(_LINES)] if len(views) > len(_LINES) else views
     which = f": the lowest {len(drawn)} of {len(views)}" if len(drawn) < len(views) else ""
-    figure, axes = new_axes(f"{title}, {split}{which}", fitted=True)
+    figure, axes = new_axes(f"{title}, {split}{which}")
     for view, (style, colour) in zip(drawn, _LINES, strict=False):
         by_seed = _by_seed(setup.evaluation.predictions(split, view), curve)
         if not len(by_seed):
@@ -86,8 +86,10 @@ def _precisions(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:
 
 def _with_legend(figure: Figure, axes: Axes) -> Figure:
     labels = axes.get_legend_handles_labels()[1]
-    figure.set_figheight(3.6 + sum(0.05 + 0.125 * len(label.splitlines()) for label in labels))
-    figure.legend(loc="outside lower center")
+    legend_inches = sum(0.06 + 0.135 * len(label.splitlines()) for label in labels)
+    figure.set_figheight(height := 3.8 + legend_inches)
+    figure.subplots_adjust(top=1 - 0.35 / height, bottom=(0.6 + legend_inches) / height)
+    figure.legend(loc="upper center", bbox_to_anchor=(0.54, (0.15 + legend_inches) / height))
     return figure
 
 

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,7 @@ def write_report(
     disclosed = _disclosed(sweep, wrong, pictures) if options.cases else None
     causeless = [each | {"cause": ""} for each in found["failed"]]  # A cause may quote a path.
 
-    page = _render(
+    page = _template().render(
         name=sweep.spec.name,
         written=facts.moment(datetime.now()),
         source=facts.source_and_size(sweep),
@@ -136,7 +137,8 @@ def _disclosed(sweep: Results, wrong: Sequence[Mapping[str, Any]], pictures: Map
     return None
 
 
-def _render(**values: Any) -> str:
+@cache
+def _template() -> jinja2.Template:
     here = Path(__file__).parent
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(here), autoescape=True, undefined=jinja2.StrictUndefined
@@ -146,7 +148,7 @@ def _render(**values: Any) -> str:
     templates.filters |= {"base64": _base64, "in_thousands": in_thousands}
     templates.globals |= {"terms": glossary.TERMS, "definitions": glossary.FIGURES, "counted": counted}
     hashes = [_base64(hashlib.sha256(script.encode()).digest()) for script in scripts]
-    return templates.get_template("page.html.jinja").render(values, scripts=scripts, hashes=hashes)
+    return templates.get_template("page.html.jinja", globals={"scripts": scripts, "hashes": hashes})
 
 
 def _base64(content: bytes) -> str:

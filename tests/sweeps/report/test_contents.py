@@ -26,8 +26,8 @@ def one_seed(tmp_path_factory):
     """A table with measurements, and with numbers that only name a site."""
     folder, rng = tmp_path_factory.mktemp("ages"), np.random.default_rng(0)
     table = visits(800).drop(columns="patient").assign(PatientAge=rng.integers(20, 100, 800), site=np.arange(800) % 12)
-    table.to_csv(folder / "visits.csv", index=False)
-    keys = {"name": "ages", "data": {"table": folder / "visits.csv", "drop": "site"}, "seeds": 1}
+    table.assign(hospital_number=np.arange(800)).to_csv(folder / "visits.csv", index=False)
+    keys = {"name": "ages", "data": {"table": folder / "visits.csv", "drop": "hospital_number"}, "seeds": 1}
     return table, run_here(keys | {"space": {"method": "logistic"}}, folder)
 
 
@@ -51,7 +51,7 @@ def test_a_numeric_column_is_binned_and_each_bin_has_its_own_exact_interval(one_
         assert row["Referred"].mean == pytest.approx(own["uncertain"].mean())
 
 
-def test_age_and_site_get_subgroups_unasked_and_a_sites_number_is_no_measurement(one_seed):
+def test_age_and_site_get_subgroups_unasked_but_a_number_that_names_a_patient_does_not(one_seed):
     columns = Columns(one_seed[1])
     assert sorted(columns.usual()) == ["PatientAge", "site"]
     assert len(columns.groups("site").categories) == 12
