@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from uqtrain.metrics import Counts
 from uqtrain.metrics.statistics import Estimate
 
 __all__ = [
@@ -43,7 +44,8 @@ class Small(float):
 
 def shown(metric: str, figure: Any) -> Any:
     """A metric's mean, or its estimate as a verdict holds it, ready for a cell."""
-    kind = Small if metric in {"missed", "missed_with_guard", "augrc", "aurc"} else float
+    is_small = metric in {"missed", "missed_with_guard", "augrc", "aurc"}
+    kind = Small if is_small else Amount if metric in Counts._fields else float
     return replace(Estimate(**figure), mean=kind(figure["mean"])) if isinstance(figure, dict) else kind(figure)
 
 

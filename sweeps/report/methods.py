@@ -40,6 +40,8 @@ _MEANINGS = {
     "uacc": "uncertainty accuracy (UAcc, the share of cases that are right and kept, or wrong and referred; "
     "Tabarisaadi et al. 2024)",
     "usen": "uncertainty sensitivity (USen, the share of errors that are referred)",
+    "upre": "uncertainty precision (UPre, the share of referred cases that are errors)",
+    "augrc": "area under the generalised risk-coverage curve (AUGRC)",
     "missed": "share of cases that are wrong and not referred",
     "coverage": "coverage (the share of cases not referred)",
 }
@@ -53,7 +55,7 @@ class Methods(NamedTuple):
         return "\n\n".join([self.paragraph, "\n".join(self.references)]) + "\n"
 
 
-def methods(sweep: SweepState, choice: Choice) -> Methods:
+def methods(sweep: SweepState, choice: Choice, verdict: dict[str, Any]) -> Methods:
     sentences = [
         *_data(sweep),
         *_features(sweep),
@@ -61,7 +63,7 @@ def methods(sweep: SweepState, choice: Choice) -> Methods:
         *_models(sweep),
         *_rule(choice),
         *_chosen(sweep, choice),
-        *_intervals(sweep),
+        *_intervals(sweep, verdict),
         *_checks(sweep, choice),
         f"We used {_listed(f'{package} {version}' for package, version in _versions(sweep).items())}.",
     ]
@@ -189,14 +191,17 @@ def _chosen(sweep: SweepState, choice: Choice) -> Iterable[str]:
         yield f"The study was unfinished, and had planned {counted(sweep.spec.seeds, 'seed')}."
 
 
-def _intervals(sweep: SweepState) -> Iterable[str]:
+def _intervals(sweep: SweepState, verdict: dict[str, Any]) -> Iterable[str]:
     if sweep.spec.split.test_per_seed:
         variance = "the corrected variance for overlapping splits (Nadeau and Bengio 2003)"
     else:
         unit = "group" if len(set(sweep.groups)) < len(sweep.groups) else "case"
         variance = f"a variance clustered by seed and by {unit} (Cameron et al. 2011)"
+    if verdict["seeds"] == 1:
+        yield "Test figures are of one seed, and their 95% intervals allow for the sampling of cases alone."
+        return
     yield f"Test figures are means over seeds, with 95% intervals from {variance}."
-    if sweep.spec.split.test_per_seed and sweep.spec.seeds > 1:
+    if verdict["test_optimistic"]:
         yield "One seed's test cases served as others' validation cases, so test figures are somewhat optimistic."
 
 

@@ -62,7 +62,7 @@ def write_report(
     named = str(sweep.folder.path if options.cases else Path(".", *sweep.folder.path.parts[-2:]))
     sliders = trade_off.for_the_page(steps, choice.winner, named)
     by_column = {column: subgroups(choice.winner, column, source.groups(column)) for column in grouped}
-    checks, paper = contents.checks(sweep, choice, cases=options.cases), methods(sweep, choice)
+    checks, paper = contents.checks(sweep, choice, cases=options.cases), methods(sweep, choice, found)
 
     tables = contents.tables(sweep, choice, found, grouped, cases=options.cases)
     tables |= {f"subgroups_{number}": table for number, table in enumerate(by_column.values(), 1)}

@@ -38,7 +38,7 @@ def rules(choice: Choice) -> Table:
     def row(text: str, rule: Requirement) -> dict[str, Any]:
         label, sign = rule.label(classes), 1 if rule.operator[0] == ">" else -1
         is_broken = any(each == text or each.startswith(f"{text} for ") for each in winner.broken)
-        named = {"rule": text, "met": "no" if is_broken else "yes", "metric": METRICS[rule.metric].title}
+        named = {"rule": text, "met on validation": "no" if is_broken else "yes", "metric": METRICS[rule.metric].title}
         if not winner.findings:
             return named | figures(winner, rule, label)
         meant = range(len(classes)) if label is None else [label]

@@ -17,6 +17,7 @@ from sweeps.report.columns import Columns
 from sweeps.report.methods import methods
 from sweeps.report.subgroups import subgroups
 from sweeps.selection.choice import choose
+from sweeps.selection.verdict import verdict
 from tests.support import NO_MLFLOW, command, run_here, visits, write_images
 from uqtrain.metrics import METRICS
 
@@ -82,7 +83,7 @@ def test_every_confident_error_is_listed(clinic):
 def test_a_requirement_is_shown_with_the_pooled_figure_that_it_is_judged_by(searched):
     cases = pd.concat(held_out(searched, seed) for seed in range(8)).query("split == 'validation'")
     (row,) = rule_table.rules(choose(searched)).rows
-    assert (row["rule"], row["met"]) == ("usen>=0.5", "yes")
+    assert (row["rule"], row["met on validation"]) == ("usen>=0.5", "yes")
     assert row["validation, pooled"] == pytest.approx(cases.query("label != prediction")["uncertain"].mean())
     assert row["validation, pooled"] != pytest.approx(row["validation, mean"])
 
@@ -92,7 +93,10 @@ def test_every_metric_is_defined():
 
 
 def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with_findings):
-    told = methods(clinic, choice := choose(clinic))
+    def of(sweep):
+        return methods(sweep, choose(sweep), verdict(sweep, choose(sweep)))
+
+    told = of(clinic)
     for part in [
         f"1,500 cases in {len(set(clinic.groups))} groups (by patient)",
         "each of 5 seeds",
@@ -100,17 +104,16 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
         "ensemble Monte Carlo dropout",
         "logistic regression (Pedregosa et al. 2011) and gradient boosting",
         "of at least 0.5",
-        f"threshold {choice.winner.threshold}",
+        f"threshold {choose(clinic).winner.threshold}",
         "clustered by seed and by group",
         f"lightgbm {clinic.manifest.versions['lightgbm']}",
     ]:
         assert part in told.paragraph
     cited = re.findall(r"(\w+)(?: et al\.| and \w+)? (\d{4})\)", told.paragraph)
     assert {author for author, _ in cited} == {reference.split()[0] for reference in told.references}
-    alone = methods(one_seed[1], choose(one_seed[1])).text()
+    alone = of(one_seed[1]).text()
     assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|for calibration", alone)
-    findings = Results.open(with_findings.folder)
-    assert "Each finding had its own cut" in methods(findings, choose(findings)).paragraph
+    assert "Each finding had its own cut" in of(Results.open(with_findings.folder)).paragraph
 
 
 def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_path):
