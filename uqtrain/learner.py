@@ -152,7 +152,7 @@ class Learner(ABC):
     Attributes:
         settings: The dataclass of its settings.
         packages: What a fitted model needs in order to predict, besides NumPy and SciPy.
-        is_costly: Whether a seed takes minutes. Seeds then run one by one, racing starts on fewer, and weights are kept.
+        is_costly: Whether a seed takes minutes. Then seeds run singly, racing starts on fewer, and weights are kept.
     """
 
     settings: ClassVar[type[LearnerSettings]]

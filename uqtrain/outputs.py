@@ -50,7 +50,7 @@ class Outputs:
 
 
 def of_members(probabilities: Iterable[np.ndarray], temperatures: np.ndarray) -> Outputs:
-    """From `[members, rows, outputs]` for each head. Several heads are binary, and a temperature scales a head's mean."""
+    """From `[members, rows, outputs]` for each head. Several heads are binary. A temperature scales their mean."""
     from scipy.special import softmax
 
     by_head = [np.maximum(each, _TINY) for each in probabilities]

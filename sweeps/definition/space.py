@@ -21,9 +21,9 @@ __all__ = ["Branch", "Params", "Space", "config_id"]
 
 
 def config_id(params: Params, own_backbone: str = "") -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number. Naming the data's backbone leaves it alone."""
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
     identity = settings_of(params).identity()
-    if identity.get("backbone") == own_backbone:
+    if identity.get("backbone") == own_backbone:  # Naming it changes nothing.
         del identity["backbone"]
     return "c" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:9]
 
@@ -172,7 +172,7 @@ class Space:
     def backbones(self) -> list[str]:
         """Those that configurations name, as written."""
         named = (value for name, each in self._dimensions() if name == "backbone" for value in each.values)
-        return list(dict.fromkeys(filter(None, named)))
+        return list(dict.fromkeys(str(value) for value in named if value))
 
     def _holds(self, branch: Branch, params: Params) -> bool:
         """Stored params may be of a method that can no longer be imported, or of a setting that it has lost."""

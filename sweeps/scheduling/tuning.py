@@ -48,7 +48,8 @@ def run_blocks(
     on_block: Callable[[], None],
 ) -> None:
     """Until the planner is finished or the time budget is spent. Blocks that overran it stay in `planner.running`."""
-    capacity, results, problems = session.capacity, planner.results, {}
+    capacity, results = session.capacity, planner.results
+    problems: dict[Form, Any] = {}
     while True:
         # Tune's actors hold every CPU, so data in a new form is prepared between its runs, for a whole wave.
         waiting = {results.form(config) for config in results.wanted() if results.state(config) == "waiting"}

@@ -96,7 +96,7 @@ def read_checked(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
 
 
 def tensor_bytes(arrays: Mapping[str, Any], **metadata: str) -> bytes:
-    return save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, metadata or None)
+    return save({name: np.asarray(array, order="C") for name, array in arrays.items()}, metadata or None)
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> str:

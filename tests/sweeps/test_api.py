@@ -86,7 +86,7 @@ class TestInsideTheUsersRay:
 
     def test_users_own_methods_and_terms_reach_the_workers(self, tmp_path):
         board = sweeps.run(ROOT / "examples" / "own-code.yaml", runs=tmp_path, quiet=True).leaderboard()
-        assert set(board["configuration"]) == {"ordinary", "noisy weights", "residual", "penalised"}
+        assert set(board["configuration"]) == {"ordinary", "noisy weights", "residual", "penalised", "extra trees"}
         assert board["Accuracy"].min() > 0.8
         assert board["UAcc"].nunique() == 4
 

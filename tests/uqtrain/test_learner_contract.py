@@ -19,7 +19,8 @@ from uqtrain.targets import OneVsAll
 
 USERS_NETWORKS = [f"examples.own_code:{name}" for name in ("noisy_weights", "Residual", "residual_mc_dropout")]
 USERS_OTHERS = ["examples.own_code:extra_trees", "sklearn.svm:LinearSVC", "tests.centroids:learner"]
-pytestmark = pytest.mark.parametrize("method", [*LEARNERS, *USERS_NETWORKS, *USERS_OTHERS])
+OF_FEATURES = [name for name in LEARNERS if name != "finetune"]  # That has the same tests in test_finetuning.py.
+pytestmark = pytest.mark.parametrize("method", [*OF_FEATURES, *USERS_NETWORKS, *USERS_OTHERS])
 
 FEATURES, LABELS = make_blobs(300, centers=[(0, 0), (3.5, 0), (0, 3.5)], random_state=0)
 GROUPS = np.random.default_rng(0).geometric(0.04, 300) * 3 + LABELS  # Of very unequal sizes.

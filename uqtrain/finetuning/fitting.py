@@ -86,7 +86,8 @@ class FittedFinetune(Fitted):
 
 def fit_seed(problem: Problem, settings: FinetuneSettings, seed: int, hardware: Hardware) -> FittedFinetune:
     assert problem.fine_tuning is not None
-    members, halvings = [], hardware.halvings
+    members: list[Member] = []
+    halvings = hardware.halvings
     while len(members) < settings.members:
         try:
             members.append(_train(problem, settings, seed, len(members), replace(hardware, halvings=halvings)))

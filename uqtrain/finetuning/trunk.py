@@ -41,7 +41,7 @@ class Trunk(nn.Module):
         self.register_buffer("white", torch.tensor(white).view(-1, 1, 1))
         # A user's module may call `view`, which needs the usual layout.
         self._layout = torch.channels_last if is_built_in(name) else torch.contiguous_format
-        self.to(memory_format=self._layout).eval()  # type: ignore[call-overload]
+        self.to(memory_format=self._layout).eval()
 
     def forward(self, images: Tensor) -> Tensor:
         if len(self.black) == 1:

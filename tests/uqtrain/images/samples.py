@@ -8,6 +8,7 @@ from PIL import Image
 from uqtrain.images import Backbone
 
 TINY = "tests.uqtrain.images.samples:tiny_backbone"
+STAGED = "tests.uqtrain.images.samples:staged_backbone"
 
 
 def film(seed, size=(56, 48)):
@@ -92,3 +93,28 @@ def tiny_backbone():
         torch.manual_seed(0)
         module = nn.Sequential(nn.Conv2d(1, 2, 8, 8), nn.BatchNorm2d(2), nn.Dropout(), nn.Flatten())
     return Backbone(module, shrink)
+
+
+def staged_backbone():
+    """Three stages with batch normalisation, for images of any size."""
+    import torch
+    from torch import nn
+
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        stages = [nn.Sequential(nn.Conv2d(before, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.ReLU()) for before in (1, 8, 8)]
+    return Backbone(nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Flatten()), shrink)
+
+
+def striped_films(folder, count):
+    """A labels file of noisy stripes. Their direction is the class, which a random network's features hardly show."""
+    rng, (down, across) = np.random.default_rng(0), np.mgrid[:20, :20]
+    lines = ["path,label,findings,patient"]
+    for number in range(count):
+        is_upright, is_bright = number % 2, number % 3 == 0
+        stripes = np.sin((across if is_upright else down) + rng.uniform(0, 6)) * rng.uniform(5, 80)
+        pixels = stripes + 100 + 50 * is_bright + rng.normal(0, 35, stripes.shape)
+        write(folder / f"{number}.png", pixels.clip(0, 255).astype(np.uint8))
+        findings = "|".join(["upright"] * is_upright + ["bright"] * is_bright) or "No Finding"
+        lines.append(f"{number}.png,{'upright' if is_upright else 'lying'},{findings},{number // 2}")
+    return write(folder / "labels.csv", "\n".join(lines).encode())

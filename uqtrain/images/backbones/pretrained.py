@@ -29,7 +29,7 @@ class Pretrained:
     Attributes:
         weights_sha256: Of the weights file, or of the tensors where a user's factory supplies them.
         load_state: Gives the tensors. Until it is called, a built-in backbone has not needed torch.
-        code_sha256: Stands for a user's code or a published configuration, whose changes `PREPROCESSING` does not count.
+        code_sha256: Stands for a user's code or a model's configuration, which `PREPROCESSING` does not cover.
     """
 
     name: str

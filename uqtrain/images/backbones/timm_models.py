@@ -20,7 +20,7 @@ __all__ = ["adapt", "blueprint", "build", "download"]
 
 def blueprint(model: str) -> str:
     """Its present name. timm keeps older ones, such as tf_efficientnet_b0_ns, only as aliases without weights."""
-    model = timm.models.get_deprecated_models().get(model, model)
+    model = timm.models.get_deprecated_models().get(model) or model
     _configuration(model)
     return model
 
