@@ -101,21 +101,27 @@ def common_mistakes(setup: Setup) -> Table:
 
 def confidently_wrong(setup: Setup) -> Table:
     """Every case that some seed missed. One that was held out only once or twice does not come first."""
+    sweep = setup.evaluation.sweep
     cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
     keys, missed = ["row", "class"], cases[cases["wrong"] & ~cases["uncertain"]]
     answers = missed.groupby([*keys, "predicted"]).size().sort_values(ascending=False, kind="stable")
     found = answers.reset_index().drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()
     found = found.join(missed.groupby(keys).size().rename("missed")).join(cases.groupby(keys).size().rename("seen"))
-    order = np.argsort(-(found["missed"] / (found["seen"] + 2)).to_numpy(), kind="stable")
-    ids = setup.evaluation.sweep.folder.read_rows()[0]
+    # A rare finding's false alarms would bury the times that it is overlooked.
+    is_false_alarm = ~found.index.get_level_values("class").isin(sweep.classes)
+    order = np.lexsort([-found["missed"] / (found["seen"] + 2), is_false_alarm])
+    ids = sweep.folder.read_rows()[0]
     rows = [
         {"id": str(ids[row]), "true class": truth, "taken for": taken}
         | {"seeds wrong and certain": int(times), "of seeds held out": int(held_out)}
         for (row, truth), taken, times, held_out in found.iloc[order].itertuples()
     ]
     caption = "Validation and test rows that were wrong and not referred. Check their labels first."
-    is_numbered = np.char.isdigit(ids.astype(str)).all() and setup.evaluation.sweep.spec.data.id is None
-    return Table("Most often wrong with confidence", caption + (" Rows count from 0." if is_numbered else ""), rows)
+    if sweep.manifest.has_findings:
+        caption += " Overlooked findings come before false alarms."
+    if sweep.manifest.encoding.get("kind") == "table" and sweep.spec.data.id is None:
+        caption += " The table's rows are numbered from 0."
+    return Table("Most often wrong with confidence", caption, rows)
 
 
 def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:

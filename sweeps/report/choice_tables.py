@@ -141,7 +141,7 @@ def prediction_sets(verdict: dict[str, Any]) -> Table:
 
 def methods_on_test(choice: Choice) -> Table:
     """For a fixed comparison, where every row's test figures are wanted."""
-    metrics = ("accuracy", "uacc", "usen", "uauroc", "ece")
+    metrics = list(dict.fromkeys(["accuracy", "uacc", "usen", "uauroc", "ece", choice.criteria.objectives[0]]))
     rows = [
         {"configuration": setup.evaluation.name, "threshold": exact_text(setup.threshold)}
         | {METRICS[name].title: value for name, value in estimates(setup, "test", metrics=metrics).items()}

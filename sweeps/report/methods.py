@@ -155,13 +155,11 @@ def _rule(choice: Choice) -> Iterable[str]:
     rules = [_requirement(each) for each in criteria.requirements]
     rules += [f"at most {criteria.refer * 100:g}% of cases referred"] if criteria.refer else []
     rules += [f"accuracy within {criteria.accuracy_margin:g} of the best"]
-    scores = f", the uncertainty score (among {_listed(criteria.scores)})" if len(criteria.scores) > 1 else ""
+    scores = f" and the uncertainty score (among {_listed(criteria.scores)})" if len(criteria.scores) > 1 else ""
+    deciding = next((name for name in criteria.objectives if METRICS[name].needs_threshold), "uacc")
     yield "A case was referred if its uncertainty score reached a threshold."
-    yield (
-        f"On validation cases alone we chose the model{scores} and the threshold with the "
-        f"{'highest' if METRICS[objective].sign > 0 else 'lowest'} mean {_metric(objective)}, "
-        f"subject to {_listed(rules)}."
-    )
+    yield f"On validation cases alone we chose the model{scores} with {_best(objective)}, subject to {_listed(rules)}."
+    yield f"Each model's threshold was chosen {'likewise' if deciding == objective else f'for {_best(deciding)}'}."
     if criteria.operating_point:
         yield f"The probability cut was set on validation cases for {_requirement(criteria.operating_point)}."
     if choice.winner.findings:
@@ -244,6 +242,10 @@ def _kinds(configs: Sequence[Configuration]) -> str:
 def _requirement(rule: Requirement) -> str:
     of_class = "" if rule.class_name is None else f" for {rule.class_name}"
     return f"{_metric(rule.metric)}{of_class} of {_RELATIONS[rule.operator]} {rule.bound:g}"
+
+
+def _best(metric: str) -> str:
+    return f"the {'highest' if METRICS[metric].sign > 0 else 'lowest'} mean {_metric(metric)}"
 
 
 def _metric(name: str) -> str:

@@ -73,7 +73,7 @@ def write_report(
         figures["subgroups"] = forest_plot(by_column)
     drawings = {name: rendered(figure, "svg") for name, figure in figures.items()}
     wrong = tables["confidently_wrong"].rows[:_MOST_LISTED_CASES] if "confidently_wrong" in tables else []
-    pictures = thumbnails(sweep.spec.data, {row["id"] for row in wrong[:_MOST_PICTURES]})
+    pictures = thumbnails(sweep.spec.data, list(dict.fromkeys(row["id"] for row in wrong))[:_MOST_PICTURES])
     disclosed = _disclosed(sweep, wrong, pictures) if options.cases else None
     causeless = [each | {"cause": ""} for each in found["failed"]]  # A cause may quote a path.
 
@@ -83,7 +83,7 @@ def write_report(
         source=facts.source_and_size(sweep),
         verdict=found,
         opening=wording.opening(found),
-        plainly=summary.in_plain_words(found),
+        plainly=summary.in_plain_words(choice.winner, found),
         tiles=summary.tiles(found),
         remarks=wording.remarks(found if options.cases else found | {"failed": causeless}),
         headline=choice_tables.figures(found, headline := choice_tables.headline(found)),
@@ -121,7 +121,7 @@ def write_report(
     write_atomically(folder / "index.html", page.encode())
     if disclosed:
         cure = "To share it without them, run `uqsweep report` with --no-cases."
-        warnings.warn(f"The report holds {disclosed}. {cure}", stacklevel=3)
+        warnings.warn(f"The page holds {disclosed}. {cure}", stacklevel=3)
     return folder / "index.html"
 
 

@@ -94,7 +94,9 @@ def stress_tables(record: Record) -> list[Table]:
         for shift in each["shifts"]
     ]
     tables = [Table("Stress test", caption, [row(shift) for shift in record["shifts"]])]
-    return tables + ([Table("Stress test of the runners-up", "Test rows, each at its own threshold.", others)] if others else [])
+    return tables + (
+        [Table("Stress test of the runners-up", "Test rows, each at its own threshold.", others)] if others else []
+    )
 
 
 def stress_summary(record: Record) -> Table:

@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from sweeps.evaluation.results import Setup
 from sweeps.report.formats import complement
 from uqtrain.metrics.statistics import Estimate
 
@@ -17,13 +20,25 @@ class Tile(NamedTuple):
     meaning: str
 
 
-def in_plain_words(verdict: dict[str, Any]) -> str:
+def in_plain_words(winner: Setup, verdict: dict[str, Any]) -> str:
     test = {name: 1000 * verdict["test"][name]["mean"] for name in ("coverage", "missed", "accuracy")}
-    cases = "decisions (one for each finding of a case)" if "findings" in verdict else "cases"
+    has_findings, positive = winner.evaluation.has_findings, verdict["positive"]
+    kinds = ""
+    if has_findings or positive is not None:
+        overlooked = 1000 * _overlooked(winner)
+        what = "findings" if has_findings else f"“{positive}” cases"
+        kinds = f": {overlooked:.1f} overlooked {what} and {test['missed'] - overlooked:z.1f} false alarms"
+    text = (
+        f"Of 1,000 {'decisions' if has_findings else 'cases'} like the test rows, it refers "
+        f"{1000 - test['coverage']:.0f} to a person and answers the rest. Of its own answers, {test['missed']:.1f} "
+        f"are wrong{kinds}. If it referred none, {1000 - test['accuracy']:.1f} would be wrong."
+    )
+    if not has_findings:
+        return text
+    predictions = winner.predictions("test")
+    cases = predictions.mean(winner.rule(predictions.outputs).uncertain.any(-1)).mean()
     return (
-        f"Of 1,000 {cases} like the test rows, it refers {1000 - test['coverage']:.0f} to a person and answers the "
-        f"rest. Of its own answers, {test['missed']:.1f} are wrong. "
-        f"If it referred none, {1000 - test['accuracy']:.1f} would be wrong."
+        f"It makes one decision for each finding of a case. {text} {cases:.0%} of cases are referred for some finding."
     )
 
 
@@ -55,3 +70,10 @@ def _tile(title: str, figure: Estimate, text: Callable[[float], str], meaning: s
         return Tile(title, "n/a", "", meaning)
     interval = "" if math.isnan(figure.low) else f"{text(figure.low)} to {text(figure.high)}"
     return Tile(title, text(figure.mean), interval, meaning)
+
+
+def _overlooked(winner: Setup) -> float:
+    """The share of test decisions that are kept, and wrongly say that the positive class or a finding is absent."""
+    parts = winner.predictions("test").parts
+    overlooked = np.sum([(part.cells.fc * (part.labels == part.positive)).sum(1) for part in parts], 0)
+    return float(np.mean(overlooked / np.sum([part.size for part in parts], 0)))

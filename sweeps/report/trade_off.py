@@ -61,7 +61,7 @@ def _round_steps(title: str, aim: str, steps: list[Step]) -> Table:
             | {title: per_thousand(_figures(winner)[cell]) for cell, title in _CELLS.items()}
         )
 
-    return Table(title, "Validation rows. The last four columns count 1,000 cases.", [row(step) for step in steps])
+    return Table(title, "Validation rows. The last four columns add up to 1,000.", [row(step) for step in steps])
 
 
 def _figures(winner: Candidate) -> dict[str, float]:

@@ -14,7 +14,7 @@ __all__ = ["interactive", "library", "printed"]
 
 Steps = dict[str, Any]  # As `trade_off.for_the_page` gives them.
 
-_X, _Y = "cases referred", "errors missed per 1,000"
+_X, _Y = "share referred", "errors missed per 1,000"
 
 
 def library() -> str:

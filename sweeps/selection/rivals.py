@@ -10,7 +10,7 @@ from sweeps.selection.choice import Choice
 __all__ = ["COMPARED", "compared"]
 
 COMPARED = ("accuracy", "uacc", "usen", "coverage", "missed", "augrc", "auroc")
-_OF_ONE_ANSWER = ("accuracy", "balanced_accuracy", "uacc", "missed")
+_OF_ONE_ANSWER = ("accuracy", "balanced_accuracy", "uacc", "missed", "auroc")
 
 
 def compared(winner: Candidate, choice: Choice) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from sklearn import metrics as sk
 
 import sweeps
 from sweeps.evaluation.results import Results
-from sweeps.report import case_tables, curve_charts, glossary, rule_table
+from sweeps.report import case_tables, curve_charts, glossary, rule_table, summary
 from sweeps.report.columns import Columns
 from sweeps.report.methods import methods
 from sweeps.report.subgroups import subgroups
@@ -69,6 +69,20 @@ def test_the_curves_are_scikit_learns(one_seed):
         line = chart(winner, "test").axes[0].lines[0]
         assert np.trapezoid(line.get_ydata(), line.get_xdata()) == pytest.approx(area(*truth), abs=0.005)
         assert line.get_label().endswith(f"{area(*truth):.3f}")
+
+
+def test_the_answer_tells_overlooked_cases_from_false_alarms(one_seed, with_findings):
+    def told(sweep):
+        return summary.in_plain_words(choose(sweep).winner, verdict(sweep, choose(sweep)))
+
+    tested = held_out(one_seed[1]).query("split == 'test'")
+    kept = tested.query("label != prediction and not uncertain")
+    ill, healthy = (1000 * (kept["label"] == label).sum() / len(tested) for label in ("ill", "healthy"))
+    assert ill > 0
+    assert f"{ill:.1f} overlooked “ill” cases and {healthy:.1f} false alarms" in told(one_seed[1])
+    films = [with_findings.predictions(seed=seed).query("split == 'test'") for seed in range(3)]
+    referred = np.mean([each.filter(like="uncertain_").any(axis=1).mean() for each in films])
+    assert f"{referred:.0%} of cases are referred for some finding" in told(Results.open(with_findings.folder))
 
 
 def test_every_confident_error_is_listed(clinic):
