@@ -10,9 +10,9 @@ from sweeps.errors import UnfinishedError
 from uqtrain.errors import InputError
 
 if TYPE_CHECKING:
-    from sweeps.api import StoredSweep, load, run
+    from sweeps.api import StoredSweep, import_predictions, load, run
 
-__all__ = ["InputError", "StoredSweep", "UnfinishedError", "load", "run"]
+__all__ = ["InputError", "StoredSweep", "UnfinishedError", "import_predictions", "load", "run"]
 
 
 def __getattr__(name: str) -> Any:

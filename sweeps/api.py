@@ -30,7 +30,7 @@ from uqtrain.errors import InputError, suggest
 if TYPE_CHECKING:
     from uqtrain.model import Model
 
-__all__ = ["Rules", "StoredSweep", "load", "run"]
+__all__ = ["Rules", "StoredSweep", "import_predictions", "load", "run"]
 
 Names = str | Sequence[str] | None
 
@@ -69,6 +69,76 @@ def run(
         results = run_sweep(definition, Path(runs), display, address=address, dataset=dataset)
     require_finished(results)
     return StoredSweep(results)
+
+
+def import_predictions(
+    predictions: str | Path | pd.DataFrame | Mapping[str, ArrayLike],
+    labels: ArrayLike | None = None,
+    splits: ArrayLike | None = None,
+    *,
+    name: str,
+    runs: str | Path = "runs",
+    ids: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    classes: Sequence[str] | None = None,
+    positive: str | int | None = None,
+    group: str | None = None,
+    baselines: Names = None,
+    training_rows: int | None = None,
+    one_vs_all: bool = False,
+    comparison: bool = False,
+    uneven_seeds: bool = False,
+    columns: Mapping[str, str] | None = None,
+    keys: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> "StoredSweep":
+    """Make a sweep's folder from predictions that were made elsewhere. The options are those of `uqsweep import`.
+
+    Args:
+        predictions: A file or a DataFrame with the columns `model`, `seed`, `split`, `id`, `label` and `p_<class>`.
+            Or each model's probabilities by its name, as `[seeds, rows, classes]` or `[rows, classes]`.
+        labels: With arrays, `[rows]` of classes or of their positions in `classes`. Or `[rows, findings]` of 1, 0
+            and NaN for unknown. `ids` and `groups` are `[rows]` too.
+        splits: With arrays, `[rows]` or `[seeds, rows]` of `train`, `validation`, `test` and `calibration`.
+        classes: With arrays, what their last axis stands for. By default, the labels in sorted order.
+        columns: The table's name for each of our columns that it calls otherwise.
+        keys: The rules of the choice as a sweep file gives them, such as `{"search": {"objective": "augrc"}}`.
+
+    Raises:
+        InputError: The predictions cannot be used, or the name is taken.
+    """
+    from sweeps.imported.arrays import table_of_arrays
+    from sweeps.imported.options import ImportOptions
+    from sweeps.imported.storing import describe_import, import_table
+
+    source: Path | pd.DataFrame
+    if isinstance(predictions, Mapping):
+        source = table_of_arrays(predictions, labels, splits, ids=ids, groups=groups, classes=classes)
+    elif not isinstance(predictions, str | Path | pd.DataFrame):
+        raise InputError("Give a file, a DataFrame, or arrays by their models' names, as {'resnet': probabilities}.")
+    elif any(each is not None for each in (labels, splits, ids, groups, classes)):
+        raise InputError("labels, splits, ids, groups and classes go with arrays. A table has columns for them.")
+    else:
+        source = predictions if isinstance(predictions, pd.DataFrame) else Path(predictions)
+    options = ImportOptions(
+        name=name,
+        positive=None if positive is None else str(positive),
+        group=group,
+        baselines=_listed(baselines) or (),
+        training_rows=training_rows,
+        one_vs_all=one_vs_all,
+        comparison=comparison,
+        uneven_seeds=uneven_seeds,
+        columns=columns or {},
+        keys=keys or {},
+    )
+    with Display(quiet=quiet) as display:
+        results = Results(import_table(source, options, Path(runs), display))
+        for note in [describe_import(results), *results.manifest.notes]:
+            display.note(note)
+        sweep = StoredSweep(results)
+        sweep._publish(display)
+    return sweep
 
 
 def load(folder: str | Path) -> "StoredSweep":
@@ -126,7 +196,7 @@ class StoredSweep:
         """
         if save and max_risk is not None:
             raise InputError("--max-risk certifies one seed's model, so it cannot be saved. Give it to `export`.")
-        choice, certificate = self._choice(rules), None
+        choice, certificate, seed = self._choice(rules), None, self._results.manifest.seed_position(seed)
         if max_risk is not None:
             certificate = certify(choice.winner.evaluation, max_risk, confidence=confidence, seed=seed)
         found = verdict(self._results, choice, certificate, seed=seed)
@@ -154,7 +224,13 @@ class StoredSweep:
 
     def predictions(self, config: str | None = None, *, seed: int = 0) -> pd.DataFrame:
         """One seed's validation and test rows."""
-        return predictions_table(self._candidate(config), seed)
+        return predictions_table(self._candidate(config), self._results.manifest.seed_position(seed))
+
+    def all_predictions(self, *, columns: Names = None) -> pd.DataFrame:
+        """Of every configuration and seed, as `import_predictions` takes them, with these `columns` of the data."""
+        from sweeps.imported.way_out import all_predictions
+
+        return pd.concat(all_predictions(self._results, _listed(columns) or ()), ignore_index=True)
 
     def breakdown(self, column: str | None = None, *, config: str | None = None) -> pd.DataFrame:
         """Test figures by true class, within each value of a column of the table or labels file."""
@@ -194,6 +270,7 @@ class StoredSweep:
         **rules: Unpack[Rules],
     ) -> "Model":
         """Retrain one seed, and write it as a model folder. `force` replaces a model that is there."""
+        self._require_trained_here("export", "Use your own model with the threshold and cut that `best` gives.")
         from sweeps.export.packaging import export
 
         choice = self._choice(rules)
@@ -221,6 +298,7 @@ class StoredSweep:
         quiet: bool = False,
     ) -> dict[str, Any]:
         """Apply the current choice to another source's data, as `validate --json` prints it. It chooses nothing."""
+        self._require_trained_here("validate", "Import their predictions for the outside data as test rows.")
         from sweeps.robustness.validation import validate
 
         source = data if isinstance(data, pd.DataFrame) else Path(data)
@@ -251,6 +329,7 @@ class StoredSweep:
 
         `images` is where the sweep's images now lie, if they have moved.
         """
+        self._require_trained_here("stress", "Import their predictions for damaged cases as test rows.")
         from sweeps.robustness.stress import stress
 
         moved_to = None if images is None else Path(images)
@@ -272,6 +351,13 @@ class StoredSweep:
         from sweeps.tracking.sync import sync_folder
 
         return sync_folder(self._results.folder, uri, repair_first=repair)
+
+    def _require_trained_here(self, command: str, instead: str) -> None:
+        if self._results.manifest.imported:
+            raise InputError(
+                f"`{command}` needs the models, and {self._results.folder.shown} holds only their imported "
+                f"predictions: no inputs, no weights and no way to train them. {instead}"
+            )
 
     def _publish(self, display: Display) -> None:
         """Bring any report, and MLflow, in line with what was just stored."""

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from sweeps.cli import browsing, choosing, jobs, models, robustness, running, starting
+from sweeps.cli import browsing, choosing, importing, jobs, models, robustness, running, starting
 from sweeps.environment import NO_TELEMETRY
 from sweeps.errors import UnfinishedError
 from uqtrain.errors import InputError
@@ -23,7 +23,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _TYPERS_INTERRUPTED = 130
 _PANELS: dict[str, list[Any]] = {
     "Start": [starting.init, starting.check, starting.presets, starting.schema],
-    "Run": [running.run, running.status, browsing.ui, browsing.sync],
+    "Run": [running.run, importing.import_, running.status, browsing.ui, browsing.sync],
     "Choose": [
         choosing.best,
         choosing.compare,
@@ -37,7 +37,7 @@ _PANELS: dict[str, list[Any]] = {
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(_command.__name__.removesuffix("_"), rich_help_panel=_panel)(_command)
 app.add_typer(jobs.app, name="jobs", rich_help_panel="Run")
 
 

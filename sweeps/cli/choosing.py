@@ -1,5 +1,6 @@
 """The commands that read a sweep's results. None of them trains anything."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ from sweeps.cli.options import (
     Thresholds,
     rules_among,
 )
+from uqtrain.errors import InputError
 
 __all__ = ["best", "breakdown", "compare", "predictions", "report", "results"]
 
@@ -58,7 +60,9 @@ def best(
     if save:
         print("These are now the sweep's rules. `best --reset --save` goes back to its file's.", file=sys.stderr)
     elif not as_json and any(rules.values()):
-        print("\nAdd --save to make these the rules of `export`, `report` and MLflow.")
+        print(
+            f"\nAdd --save to make these the rules of {'' if verdict['imported'] else '`export`, '}`report` and MLflow."
+        )
 
 
 def compare(
@@ -137,13 +141,43 @@ def results(folder: Folder, csv: Csv) -> None:
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
 
 
-def predictions(folder: Folder, csv: Csv, config: Config = None, seed: Seed = 0) -> None:
-    """Write one seed's predictions for its validation and test rows."""
+def predictions(
+    folder: Folder,
+    csv: Csv,
+    config: Config = None,
+    seed: Seed = 0,
+    everything: Annotated[
+        bool, Option("--all", help="Of every configuration and seed, as `import` reads them.")
+    ] = False,
+    column: Annotated[list[str] | None, Option(help="With --all, add this column of the data. Repeatable.")] = None,
+) -> None:
+    """Write one seed's predictions for its validation and test rows, or all predictions."""
     from sweeps.report.spreadsheets import write_csv
 
+    if everything and (config or seed):
+        raise InputError("--all writes every configuration and seed, so leave out --config and --seed.")
+    if everything:
+        _write_all_predictions(folder, csv, column or [])
+        return
+    if column:
+        raise InputError("--column goes with --all.")
     with _by_current_rules(folder) as sweep:
         rows = write_csv([sweep.predictions(config, seed=seed)], csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
+
+
+def _write_all_predictions(folder: Path, csv: Path, columns: list[str]) -> None:
+    from sweeps.evaluation.results import Results
+    from sweeps.imported.way_out import all_predictions, import_arguments
+    from sweeps.report.spreadsheets import write_csv
+
+    results = Results.open(folder)
+    rows = write_csv(all_predictions(results, columns), csv)
+    again = shlex.join(
+        ["uqsweep", "import", str(csv), "--name", f"{results.spec.name[:90]}-again", *import_arguments(results)]
+    )
+    saved = " It leaves out the rules of `best --save`." if results.saved_rules() else ""
+    print(f"Wrote {rows:,} rows to {csv}. This reads them back.{saved}\n  {again}", file=sys.stderr)
 
 
 @contextmanager

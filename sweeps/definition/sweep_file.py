@@ -20,7 +20,7 @@ from uqtrain.errors import InputError, suggest
 from uqtrain.learners import settings_of
 from uqtrain.scores import get_score
 
-__all__ = ["PATH_KEYS", "Sweep", "load_sweep"]
+__all__ = ["PATH_KEYS", "Sweep", "apply_changes", "load_sweep"]
 
 MAX_FILE_BYTES, MAX_VALUES = 1 << 18, 100_000
 _SAMPLED_CONFIGURATIONS = 200
@@ -108,11 +108,7 @@ def load_sweep(
         outdated = set(SOURCE_KEYS).union(*SOURCE_KEYS.values()) - _ABOUT_IMAGES
         keys["data"] = {key: value for key, value in section.items() if key not in outdated} | dict(findings)
         keys["task"] = keys.get("task") or "multilabel"
-    for change in changes:
-        key, equals, value = change.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"--set needs key=value, such as seeds=10, not {change!r}.")
-        _assign(keys, key.strip().split("."), _parse(value, f"--set {key}"), key)
+    apply_changes(keys, changes)
     _anchor_paths(keys, Path.cwd())
 
     plugins.look_in(folder)
@@ -128,6 +124,14 @@ def load_sweep(
     if spec.search.sampler == "grid":
         space.grid()
     return Sweep(spec, space, folder)
+
+
+def apply_changes(keys: dict[str, Any], changes: Sequence[str]) -> None:
+    for change in changes:
+        key, equals, value = change.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set needs key=value, such as seeds=10, not {change!r}.")
+        _assign(keys, key.strip().split("."), _parse(value, f"--set {key}"), key)
 
 
 def _read(source: str | Path) -> tuple[dict[str, Any], Path]:

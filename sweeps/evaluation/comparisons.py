@@ -12,7 +12,7 @@ from uqtrain.metrics.intervals import estimate_between, metric_values
 from uqtrain.metrics.statistics import Estimate, SamplingDistribution, defined_mean, holm
 from uqtrain.metrics.variance import Design, Variance, variances
 
-__all__ = ["Difference", "paired_differences"]
+__all__ = ["Difference", "paired_differences", "paired_distribution"]
 
 _FEW_GROUPS = 5
 _ROUNDING = 1e-9  # A standard error below this share of what one group can change is none.
@@ -57,6 +57,14 @@ def paired_differences(
         )
         for (name, (estimate, p_value)), p_holm in zip(tests.items(), adjusted, strict=True)
     }
+
+
+def paired_distribution(first: Predictions, second: Predictions, design: Design, metric: str) -> SamplingDistribution:
+    """Of the error in the mean of the first minus the second, which have the same seeds."""
+    one, other = (metric_values(side, [metric])[metric] for side in (first, second))
+    if (variance := variances([first, second], design, {metric: one - other}).get(metric)) is None:
+        return SamplingDistribution(math.nan, math.nan)
+    return _sampling_distribution(variance, sparse=_is_sparse(METRICS[metric], one, other, variance))
 
 
 def _test(metric: Metric, one: np.ndarray, other: np.ndarray, variance: Variance | None) -> tuple[Estimate, float]:

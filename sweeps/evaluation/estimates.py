@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sweeps.evaluation.comparisons import Difference, paired_differences
+from sweeps.evaluation.comparisons import Difference, paired_differences, paired_distribution
 from sweeps.evaluation.results import ALL, Setup, SplitName
 from sweeps.store.records import Manifest
 from uqtrain.metrics import METRICS, Predictions
@@ -29,7 +29,7 @@ def interval_method(manifest: Manifest, split: SplitName) -> str:
     """What an interval on this split covers, as a phrase."""
     if _is_redrawn(manifest, split):
         return "seeds and rows (Nadeau-Bengio corrected variance over redrawn splits)"
-    return "seeds and rows (variance clustered by seed and by the fixed test set's groups)"
+    return f"seeds and rows (variance clustered by seed and by the fixed {split} set's groups)"
 
 
 def estimates(
@@ -47,6 +47,8 @@ def against_majority(setup: Setup, split: SplitName, metrics: Sequence[str]) -> 
     """The setup beside a model that always names the class with the most rows, and flags nothing."""
     sweep, ours, design = setup.evaluation.sweep, setup.predictions(split), design_of(setup, split)
     is_held_out = np.isin(np.arange(len(sweep.labels)), setup.evaluation.outcome(0).rows)
+    if sweep.manifest.imported and not sweep.manifest.imported.lists_training_rows:
+        is_held_out[setup.evaluation.rows("validation")[0]] = False  # There may be no others to tell the majority by.
     labels = sweep.labels[~is_held_out]
     unflagged: dict[str, Any] = {"aleatoric": None, "score": None, "thresholds": np.array([0.5])}
     theirs: Predictions
@@ -67,18 +69,27 @@ def paired_error(first: Setup, second: Setup, metric: str) -> tuple[float, Sampl
     """The mean of the first minus the second on validation, and the distribution of its error."""
     one, other = first.values(metric), second.values(metric)
     leads = one[: len(other)] - other[: len(one)]
-    overlap = _overlap(first.evaluation.sweep.manifest, "validation")
-    return float(defined_mean(leads)), corrected_resampled_t(leads, overlap)
+    manifest, lead = first.evaluation.sweep.manifest, float(defined_mean(leads))
+    if _is_redrawn(manifest, "validation"):
+        return lead, corrected_resampled_t(leads, _overlap(manifest, "validation"))
+    # Seeds that share their rows show nothing of the rows' own luck.
+    sides = first.predictions("validation"), second.predictions("validation")
+    return lead, paired_distribution(*sides, design_of(first, "validation"), metric)
 
 
 def _is_redrawn(manifest: Manifest, split: SplitName) -> bool:
-    return split == "validation" or manifest.spec.split.test_per_seed
+    if split == "validation":
+        return manifest.imported is None or manifest.imported.validation_per_seed
+    return manifest.spec.split.test_per_seed
 
 
 def _overlap(manifest: Manifest, split: SplitName) -> float:
     """Held-out rows for each training row."""
     sizes = manifest.role_sizes
-    return sizes[split] / (sizes["train"] + sizes["temperature"])
+    overlap = sizes[split] / (sizes["train"] + sizes["temperature"])
+    if manifest.imported:  # Splits that hardly differ are worth no more than all their rows together.
+        return max(overlap, sizes[split] / manifest.imported.distinct_rows[split] - 1 / manifest.spec.seeds)
+    return overlap
 
 
 def design_of(setup: Setup, split: SplitName) -> Design:

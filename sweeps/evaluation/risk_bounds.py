@@ -26,6 +26,7 @@ class Certificate:
         rows: All the rows of those groups, of which `certain_rows` are certain and `row_errors` of those wrong.
         max_row_risk: A bound on the risk among all certain rows, with the same confidence, if no group has more
             than `largest_group` rows. Without groups it is `max_risk`, and without a threshold None.
+        cure: How to get more calibration rows, for the message.
     """
 
     max_risk: float
@@ -40,10 +41,12 @@ class Certificate:
     row_errors: int
     largest_group: int
     max_row_risk: float | None
+    cure: str = "Raise split.calibration"
 
     def as_json(self) -> dict[str, Any]:
         """The keys about rows come last, after those of the first release."""
         keys = asdict(self)
+        del keys["cure"]
         about_rows = {
             key: keys.pop(key) for key in ("rows", "certain_rows", "row_errors", "largest_group", "max_row_risk")
         }
@@ -66,11 +69,11 @@ class Certificate:
         if self.groups < needed:
             return (
                 f"There are too few calibration rows to certify that {claim}: {self.groups} independent {cases}, "
-                f"where {confidence} needs {needed} certain ones even with no error. Raise split.calibration."
+                f"where {confidence} needs {needed} certain ones even with no error. {self.cure}."
             )
         return (
             f"No threshold is certified: {self.groups} calibration {cases} do not show with {confidence} that "
-            f"{claim}. Raise split.calibration or the risk."
+            f"{claim}. {self.cure}, or allow more risk."
         )
 
     def _over_rows(self) -> str:

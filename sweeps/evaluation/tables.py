@@ -30,7 +30,8 @@ def results_tables(evaluations: Sequence[Evaluation]) -> Iterator[pd.DataFrame]:
 def _results_table(evaluation: Evaluation, later_settings: list[str]) -> pd.DataFrame:
     """The columns of format 1 come first, and keep their places."""
     config = evaluation.config
-    seeds, thresholds = np.meshgrid(np.arange(evaluation.seeds), evaluation.thresholds, indexing="ij")
+    numbers = [evaluation.sweep.manifest.seed_number(seed) for seed in range(evaluation.seeds)]
+    seeds, thresholds = np.meshgrid(numbers, evaluation.thresholds, indexing="ij")
     settings = {name: config.params.get(name) for name in SETTINGS if name not in later_settings}
     settings["hidden"] = settings["hidden"] and str(settings["hidden"])
     parts = [

@@ -35,7 +35,7 @@ def per_class(setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Ta
 
 def percentage_uncertainty(setups: Sequence[Setup]) -> Table:
     """Whata et al.'s measure, which needs an ordinary network among the `setups` to compare with."""
-    plain = [s for s in setups if s.config.params["method"] == "plain" and not s.config.params["beta"]]
+    plain = [s for s in setups if s.config.params["method"] == "plain" and s.config.params.get("beta") == 0]
 
     def gap(setup: Setup, view: str, ordinary: str, uncertain: str) -> float:
         return Amount(100 * abs(mean_on_test(plain[0], ordinary, view) - mean_on_test(setup, uncertain, view)))

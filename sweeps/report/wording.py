@@ -72,11 +72,13 @@ def remarks(verdict: dict[str, Any]) -> list[str]:
             "ratios pool the findings, and other figures are their mean."
         )
     if verdict["positive"] is not None:
-        guess = " That is a guess, which data.positive confirms or changes." if verdict["positive_guessed"] else ""
+        key = "`import --positive`" if verdict["imported"] else "data.positive"
+        guess = f" That is a guess, which {key} confirms or changes." if verdict["positive_guessed"] else ""
         lines.append(f"Positive class: {verdict['positive']}.{guess}")
     if verdict["test_optimistic"]:
+        setting = "test rows that differ by seed" if verdict["imported"] else "test_per_seed"
         lines.append(
-            "The test figures are optimistic: with test_per_seed, one seed's test rows took part in the "
+            f"The test figures are optimistic: with {setting}, one seed's test rows took part in the "
             "choice as another's validation rows."
         )
     if not verdict["complete"]:
@@ -95,5 +97,7 @@ def _ties(verdict: dict[str, Any]) -> list[str]:
     if not tied:
         return [f"No runner-up is shown to be tied (within {margin}), which is not to say that each is worse."]
     names = a_few([row["config_id"] for row in tied], _MOST_NAMED)
+    if verdict["imported"]:  # What they cost is not known.
+        return [f"Tied (shown to be within {margin}): {names}."]
     cheap = "the winner" if cheapest["config_id"] == verdict["config_id"] else cheapest["name"]
     return [f"Tied (shown to be within {margin}): {names}. The cheapest of these is {cheap}."]

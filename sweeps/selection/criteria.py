@@ -49,7 +49,8 @@ class Criteria:
     def current(cls, sweep: SweepState, asked: RuleChanges | None = None, *, reset: bool = False) -> Self:
         """What is `asked` now, over what was saved (unless `reset`), over the sweep file's."""
         saved, asked = None if reset else sweep.saved_rules(), asked or RuleChanges()
-        source = "the saved rules" if saved else "the sweep file's rules"
+        own = "the import's rules" if sweep.manifest.imported else "the sweep file's rules"
+        source = "the saved rules" if saved else own
         source += "" if asked == RuleChanges() else " and the options given"
         return cls._with(sweep, asked.over(saved) if saved else asked, source)
 
@@ -93,9 +94,10 @@ class Criteria:
         if rules.sets and has_findings:
             raise InputError("Prediction sets choose among classes, of which a row has one. These are findings.")
         if rules.sets and not sweep.spec.split.calibration:
+            cure = "Run it under another name with split.calibration, such as 0.15."
             raise InputError(
                 "Prediction sets need rows that neither trained nor chose anything, and this sweep has none. "
-                "Run it under another name with split.calibration, such as 0.15."
+                + ("Import rows whose split is calibration, under another name." if sweep.manifest.imported else cure)
             )
         has_cut = has_findings or point is not None
         thresholds = _thresholds(rules, is_asked=changes.thresholds is not None, has_cut=has_cut)

@@ -1,5 +1,7 @@
 """The risk certificate of one seed's model in a sweep."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sweeps.evaluation.results import Evaluation
@@ -25,7 +27,7 @@ def certify(
     score = uncertainty(outcome.outputs, evaluation.score, evaluation.cut)
     wrong = sweep.manifest.target.is_wrong(predicted_class(outcome.outputs, evaluation.cut), sweep.labels[outcome.rows])
     calibration, pilot = outcome.roles == Role.CALIBRATION, outcome.roles == Role.VALIDATION
-    return certificate_of(
+    certificate = certificate_of(
         (score[calibration], wrong[calibration]),
         sweep.groups[outcome.rows[calibration]],
         (score[pilot], wrong[pilot]),
@@ -33,5 +35,6 @@ def certify(
         max_risk=max_risk,
         confidence=confidence,
         largest_group=int(np.unique(sweep.groups, return_counts=True)[1].max()),
-        seed=seed,
+        seed=sweep.manifest.seed_number(seed),
     )
+    return replace(certificate, cure=sweep.manifest.more_calibration)

@@ -36,7 +36,7 @@ def too_few_cases(sweep: SweepState, outcome: Outcome, coverage: float, *, by_cl
         return None
     return (
         f"Sets of coverage {coverage:g} can never rule out {', '.join(few)}: that takes {needed} calibration cases. "
-        "Raise split.calibration, or lower the coverage."
+        f"{sweep.manifest.more_calibration}, or lower the coverage."
     )
 
 

@@ -101,6 +101,7 @@ def verdict(
         **({"findings": _by_finding(winner)} if sweep.manifest.has_findings else {}),
         "positive_guessed": sweep.manifest.positive_guessed,
         "sets": sets.figures_on_test(winner.evaluation, criteria),
+        "imported": sweep.manifest.imported is not None,
     }
     return found | {"warnings": warnings_of(winner, choice, found, seed)}
 

@@ -47,7 +47,12 @@ def _seed_falls_short(winner: Candidate, criteria: Criteria, seed: int) -> str |
     if not (missed := missed_by_seed(winner, criteria, seed)):
         return None
     rules = a_few([f"{rule} ({value:.3g})" for rule, value in missed.items()])
-    return f"Seed {seed}, the exported model, misses {rules} on its own validation rows. All seeds together meet it."
+    return f"{_model_of(winner, seed)} misses {rules} on its own validation rows. All seeds together meet it."
+
+
+def _model_of(winner: Candidate, seed: int) -> str:
+    manifest = winner.evaluation.sweep.manifest
+    return f"Seed {manifest.seed_number(seed)}" + ("" if manifest.imported else ", the exported model,")
 
 
 def _test_falls_short(winner: Candidate, criteria: Criteria) -> str | None:
@@ -70,7 +75,7 @@ def _seed_refers_otherwise(winner: Candidate, seed: int) -> str | None:
     if abs(referred[seed] - referred.mean()) < FAR_FROM_THE_MEAN:
         return None
     return (
-        f"The exported model, seed {seed}, refers {referred[seed]:.0%} of its validation rows, where the mean is "
+        f"{_model_of(winner, seed)} refers {referred[seed]:.0%} of its validation rows, where the mean is "
         f"{referred.mean():.0%}. One threshold does not suit all seeds of this configuration."
     )
 
@@ -130,7 +135,8 @@ def _classes_not_predicted(winner: Candidate) -> str | None:
     if not len(rare):
         return None
     found = [f"{classes[c]} (sensitivity {confusion[c, c] / confusion[c].sum():.2f})" for c in rare]
-    cure = "--operating-point 'sensitivity>=0.8'" if len(classes) == 2 else "class_weight: balanced"
+    weights = "training with class weights" if winner.evaluation.sweep.manifest.imported else "class_weight: balanced"
+    cure = "--operating-point 'sensitivity>=0.8'" if len(classes) == 2 else weights
     return f"The chosen model almost never predicts {a_few(found)}. Consider {cure}."
 
 

@@ -46,6 +46,11 @@ class SweepFolder:
             raise InputError(f"{nearest} is a file, so the sweep's folder cannot be made there.")
         if self.is_running():
             raise self._busy()
+        if self.exists() and self.read_manifest().imported:
+            raise InputError(
+                f"{self.path} holds imported predictions, and no data to train on. "
+                "Give this sweep another name (--set name=...)."
+            )
         if not self.exists() and self.has_predictions():
             raise InputError(
                 f"{self.path} holds predictions but no sweep.json, so nothing tells what data they are of. "

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from sweeps.definition.spec import RuleChanges, SweepSpec
+from uqtrain.errors import InputError, a_few
 from uqtrain.targets import TARGETS, Target
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "NO_WAVE",
     "Blend",
     "Configuration",
+    "Imported",
     "Manifest",
     "Progress",
     "Provenance",
@@ -37,6 +39,21 @@ NO_WAVE = -1  # The `wave` of a baseline or a blend, which the sampler did not p
 _PACKAGES = ("uqsweep", "torch", "numpy", "scikit-learn", "imbalanced-learn", "ray", "optuna", "mlflow", "lightgbm")
 
 
+class Imported(BaseModel):
+    """What is known of predictions that were made elsewhere.
+
+    Attributes:
+        seeds: The number by which the user knows each seed. The folder counts them from 0.
+        validation_per_seed: Whether the validation rows differ by seed, as they always do in a trained sweep.
+        distinct_rows: How many rows are for `validation`, and for `test`, in any seed.
+    """
+
+    seeds: list[int]
+    validation_per_seed: bool
+    distinct_rows: dict[str, int]
+    lists_training_rows: bool
+
+
 class Manifest(BaseModel):
     """What a sweep is, as `sweep.json` holds it.
 
@@ -47,6 +64,7 @@ class Manifest(BaseModel):
         modules_folder: Where those modules were looked for.
         role_sizes: Rows of each role in a typical seed.
         trials: The configurations to train, with the baselines.
+        imported: None unless `import` made the folder, which then has no features and cannot train.
     """
 
     format: int = Field(default_factory=lambda: FORMAT_VERSION)
@@ -65,6 +83,24 @@ class Manifest(BaseModel):
     fixed_comparison: bool
     versions: dict[str, str]
     positive_guessed: bool = False
+    imported: Imported | None = None
+
+    def seed_number(self, position: int) -> int:
+        """What the user calls a seed."""
+        return self.imported.seeds[position] if self.imported else position
+
+    def seed_position(self, number: int) -> int:
+        """Undoes `seed_number`. Unless a seed has the number 0, that stands for the first."""
+        if self.imported is None or (number == 0 and 0 not in self.imported.seeds):
+            return number
+        if number not in self.imported.seeds:
+            raise InputError(f"There is no seed {number}. There are {a_few(list(map(str, self.imported.seeds)), 12)}.")
+        return self.imported.seeds.index(number)
+
+    @property
+    def more_calibration(self) -> str:
+        """How to get more calibration rows, as the start of a sentence."""
+        return "Import more calibration rows" if self.imported else "Raise split.calibration"
 
     @property
     def target(self) -> Target:

@@ -37,8 +37,9 @@ class SweepState:
     def open(cls, path: Path) -> Self:
         """For reading, with a warning of any damage."""
         state = cls(SweepFolder(path))
+        cure = "The same `import` restores them." if state.manifest.imported else "`run` trains them again."
         for file in state.damaged:
-            warnings.warn(f"{file} is damaged, and its seeds are left out. `run` trains them again.", stacklevel=3)
+            warnings.warn(f"{file} is damaged, and its seeds are left out. {cure}", stacklevel=3)
         return state
 
     @cached_property

@@ -139,7 +139,7 @@ class RunContents:
             rivals = {each["method"]: each for each in self._compared["baselines"] if not each["is_winner"]}
             for name, rival in (rivals | {"majority": self._compared["majority"]}).items():
                 for metric, lead in rival["difference"].items():
-                    key = f"test.minus_{name.replace(':', '.')}.{metric}"
+                    key = "test.minus_" + re.sub(r"[^\w .-]", "_", name.replace(":", ".")) + f".{metric}"
                     series |= {key: [lead["mean"]], f"{key}.low": [lead["low"]], f"{key}.high": [lead["high"]]}
         return series | self._check_series()
 

@@ -11,7 +11,7 @@ from uqtrain.data.numerals import parse_numbers
 from uqtrain.data.spelling import as_text, find_column, match_name, place, unify_spellings
 from uqtrain.errors import InputError
 
-__all__ = ["PredictionsFile", "read_predictions"]
+__all__ = ["PredictionsFile", "class_named", "decimals_of", "parse_probabilities", "read_predictions", "sum_tolerance"]
 
 _LAYOUT = "A predictions file needs a header with 'label' and, for each of two or more classes, 'p_<class>'."
 _FLOAT_ERROR = 2**-8  # What a softmax in bfloat16 may be off by.
@@ -68,7 +68,7 @@ def _with_members(read: PredictionsFile, cells: pd.DataFrame) -> PredictionsFile
 def _positions(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
     if len(set(classes)) < len(classes):
         raise InputError(f"Two columns give the probability of one class: {', '.join(classes)}.")
-    matches = labels.map({label: _class_of(label, classes) for label in labels.unique()})
+    matches = labels.map({label: class_named(label, classes) for label in labels.unique()})
     if (unknown := matches.isna()).any():
         raise InputError(f"{place(labels, unknown)}, but the p_<class> columns give the classes {', '.join(classes)}.")
     return pd.Index(classes).get_indexer(pd.Index(matches)).astype(np.int64)
@@ -76,11 +76,8 @@ def _positions(labels: pd.Series, classes: tuple[str, ...]) -> np.ndarray:
 
 def _probabilities(cells: pd.DataFrame) -> np.ndarray:
     values = np.column_stack([_probability(cells[name]) for name in cells.columns])
-    # Each value may be off by half a unit of its last decimal. 0.5 is taken to have two, like 0.50.
-    decimals = next((n for n in _DECIMALS if np.allclose(values, values.round(n), rtol=0, atol=1e-7)), 7)
-    tolerance = min(0.5 * 10.0**-decimals * values.shape[1], 0.1) + _FLOAT_ERROR
     sums = values.sum(axis=1)
-    if (off := np.flatnonzero(np.abs(sums - 1) > tolerance)).size:
+    if (off := np.flatnonzero(np.abs(sums - 1) > sum_tolerance(values))).size:
         raise InputError(
             f"The probabilities in {cells.index.name} {cells.index[off[0]]} sum to {sums[off[0]]:.6g}, not 1 "
             f"({off.size} such rows). Give every class a p_<class> column, and no other column such a name."
@@ -88,9 +85,23 @@ def _probabilities(cells: pd.DataFrame) -> np.ndarray:
     return values / sums[:, None]
 
 
+def decimals_of(probabilities: np.ndarray) -> int:
+    """To how many they were rounded, up to 7. 0.5 is taken to have two, like 0.50."""
+    return next((n for n in _DECIMALS if np.allclose(probabilities, probabilities.round(n), rtol=0, atol=1e-7)), 7)
+
+
+def sum_tolerance(probabilities: np.ndarray) -> float:
+    """How far a row's sum may be from 1, since each value may be off by half a unit of its last decimal."""
+    return min(0.5 * 10.0 ** -decimals_of(probabilities) * probabilities.shape[1], 0.1) + _FLOAT_ERROR
+
+
+def parse_probabilities(column: pd.Series) -> pd.Series:
+    """No probability has thousands, so 1,000 and 1.000 are both one."""
+    return parse_numbers(column if column.dtype.kind in "iuf" else column.str.replace(",", "."))
+
+
 def _probability(column: pd.Series) -> pd.Series:
-    # No probability has thousands, so 1,000 and 1.000 are both one.
-    values = parse_numbers(column if column.dtype.kind in "iuf" else column.str.replace(",", "."))
+    values = parse_probabilities(column)
     if (wrong := ~values.between(0, 1 + 1e-6)).any():
         raise InputError(
             f"{place(as_text(column), wrong)}, where a probability from 0 to 1 is needed (not a percentage or a logit)."
@@ -98,6 +109,6 @@ def _probability(column: pd.Series) -> pd.Series:
     return values
 
 
-def _class_of(label: str, classes: tuple[str, ...]) -> str | None:
+def class_named(label: str, classes: tuple[str, ...]) -> str | None:
     # An apostrophe is how a CSV keeps a spreadsheet from taking a text for a formula.
     return match_name(classes, label) or match_name(classes, label.removeprefix("'"))

@@ -1,0 +1,139 @@
+"""The columns of a table of many models' predictions, and which of them is which."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from uqtrain.data.dataset import ordered_classes
+from uqtrain.data.spelling import as_text, find_column, match_name, place
+from uqtrain.errors import InputError, a_few
+
+__all__ = [
+    "COST",
+    "DATA_ROW",
+    "MEMBER_ENTROPY",
+    "OWN_NAMES",
+    "Layout",
+    "categories",
+    "find_layout",
+    "member_entropy_columns",
+    "naturally_sorted",
+    "require_filled",
+    "with_own_names",
+]
+
+# What a sweep's own predictions add, so that they come back the same.
+COST, DATA_ROW, MEMBER_ENTROPY = "model_cost", "data_row", "member_entropy"
+OWN_NAMES = ("model", "seed", "split", "id", "label", "group", "fold", "member", COST, DATA_ROW)
+
+_PATIENTS = ("group", "patient", "patient_id", "patientid", "subject", "subject_id")
+_NEEDED = {
+    "split": "whether a row is for validation or for test",
+    "id": "which case a row is about, the same for every model and seed",
+    "label": "a row's true class",
+}
+_ESCAPED_FORMULA = r"^'(\s*[-+=@])"  # How a CSV keeps a spreadsheet from running a text.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns whose names vary.
+
+    Attributes:
+        probabilities: The column of each class or finding.
+        findings: The column of each finding's labels. Empty if a row has one class, in `label`.
+    """
+
+    probabilities: dict[str, str]
+    findings: dict[str, str]
+    group: str | None
+
+
+def with_own_names(cells: pd.DataFrame, given: Mapping[str, str]) -> pd.DataFrame:
+    """`given` maps our name of a column to the table's. Letter case needs no such entry."""
+    names = {}
+    for ours, theirs in given.items():
+        if ours not in OWN_NAMES and not ours.startswith(("p_", "label_")):
+            raise InputError(
+                f"--column {ours}: it must be p_<class>, label_<finding> or one of {', '.join(OWN_NAMES[:8])}."
+            )
+        if (found := find_column(cells, theirs, key=f"--column {ours}")) in names:
+            raise InputError(f"--column names {found!r} twice, as {names[found]} and as {ours}.")
+        names[found] = ours
+    for ours in OWN_NAMES:
+        if ours not in given and (spelt := match_name(cells.columns, ours)):
+            names.setdefault(spelt, ours)
+    displaced = {ours: f"input_{ours}" for ours in given if ours not in names}
+    return cells.rename(columns=displaced | names)
+
+
+def find_layout(cells: pd.DataFrame, group: str | None) -> Layout:
+    """`group` names the column of patients, or is `none`. By default it is one with a usual name."""
+    listed = f"The columns are: {a_few(list(cells.columns), 14)}."
+    probabilities, labels = _prefixed(cells, "p_"), _prefixed(cells, "label_")
+    findings = {name: labels[name] for name in probabilities if name in labels} if "label" not in cells else {}
+    for name, meaning in _NEEDED.items():
+        if name not in cells and not (name == "label" and findings):
+            raise InputError(
+                f"There is no column {name!r}, which says {meaning}. {listed} "
+                f"If it is among them, name it with --column {name}=COLUMN."
+            )
+    if not probabilities:
+        raise InputError(
+            f"There is no column p_<class>, with a class's probability. {listed} "
+            "If they are among them, name each with --column p_<class>=COLUMN."
+        )
+    if findings:
+        if unlabelled := [name for name in probabilities if name not in findings]:
+            raise InputError(f"Each finding needs its labels, and there is no column label_{unlabelled[0]}.")
+    else:
+        probabilities = {name: probabilities[name] for name in ordered_classes(list(probabilities))}
+    return Layout(probabilities, findings, _group_column(cells, group))
+
+
+def member_entropy_columns(classes: Iterable[str]) -> list[str]:
+    """In the order of `Outputs.aleatoric`."""
+    return [MEMBER_ENTROPY, *(f"{MEMBER_ENTROPY}_{name}" for name in classes)]
+
+
+def categories(column: pd.Series) -> pd.Series:
+    """A column as text, with "" for a gap. Its categories are in an order that the rows' order does not change."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    texts = as_text(pd.Series(values)).str.replace(_ESCAPED_FORMULA, r"\1", regex=True)
+    names = pd.Index(naturally_sorted(texts.unique().tolist()))
+    return pd.Series(pd.Categorical.from_codes(names.get_indexer(texts)[codes], names), column.index, name=column.name)
+
+
+def naturally_sorted(names: Iterable[str]) -> list[str]:
+    """
+    >>> naturally_sorted(["fold10", "fold2", "123", "42"])
+    ['42', '123', 'fold2', 'fold10']
+    """
+    digits = re.compile("[0-9]+")
+    return sorted(names, key=lambda name: (digits.sub(lambda found: found[0].zfill(20), name), name))
+
+
+def require_filled(column: pd.Series) -> pd.Series:
+    if np.any(gaps := column == ""):
+        raise InputError(f"{place(column, gaps)}, and every row needs one.")
+    return column
+
+
+def _prefixed(cells: pd.DataFrame, prefix: str) -> dict[str, str]:
+    """The columns whose names begin so, by the rest of their names."""
+    found: dict[str, str] = {}
+    for column in cells.columns:
+        if column.lower().startswith(prefix) and (name := column[len(prefix) :].strip()):
+            if name in found:
+                raise InputError(f"The columns {found[name]!r} and {column!r} are both about {name!r}. Remove one.")
+            found[name] = column
+    return found
+
+
+def _group_column(cells: pd.DataFrame, group: str | None) -> str | None:
+    if group is None:
+        return next(filter(None, (match_name(cells.columns, name) for name in _PATIENTS)), None)
+    return None if group == "none" else find_column(cells, group, key="--group")

@@ -1,0 +1,124 @@
+"""Making the sweep's folder, whole or not at all."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from sweeps.display import Display
+from sweeps.imported.options import ImportOptions
+from sweeps.imported.reading import Predicted, read_predicted
+from sweeps.imported.records import configurations_of, manifest_of
+from sweeps.store.folder import SweepFolder
+from sweeps.store.records import Configuration, Manifest, Provenance
+from sweeps.store.state import SweepState
+from uqtrain.data.cells import frame_cells, naming, read_typed_cells
+from uqtrain.data.preprocessing import Preprocessor
+from uqtrain.errors import InputError, a_few, counted
+from uqtrain.files import folder_name
+from uqtrain.problem import Fold
+
+__all__ = ["describe_import", "import_table"]
+
+_NO_PREPROCESSING = Preprocessor(np.zeros(0, np.float32), np.zeros(0, np.float32))
+
+
+def import_table(source: Path | pd.DataFrame, options: ImportOptions, runs: Path, display: Display) -> SweepFolder:
+    """The same import may be repeated, which mends damaged files. Nothing else in the folder's place is touched."""
+    spec = options.spec()
+    folder = SweepFolder(runs / folder_name(spec.name))
+    if folder.exists() and not folder.read_manifest().imported:
+        raise InputError(f"{folder.path} holds a sweep that was trained here. Use another --name.")
+    if not folder.exists():
+        _require_vacant(folder)
+
+    display.step("Reading the predictions")
+    if isinstance(source, pd.DataFrame):
+        predicted = read_predicted(
+            frame_cells(source.reset_index(drop=not any(source.index.names), allow_duplicates=True)), options
+        )
+    else:
+        with naming(source):
+            cells = read_typed_cells(source, sep=spec.data.sep, encoding=spec.data.encoding, sheet=spec.data.sheet)
+            predicted = read_predicted(cells, options)
+    configurations = configurations_of(predicted, options)
+    manifest = manifest_of(predicted, options, source if isinstance(source, Path) else None)
+
+    display.step("Writing the sweep's folder")
+    with FileLock(runs / ".import.lock"):
+        if folder.exists():
+            _require_same(folder, manifest)
+            _write_contents(folder, predicted, configurations)
+            display.note(f"{folder.shown} already holds these predictions.")
+        else:
+            _write_anew(folder, manifest, predicted, configurations)
+    return folder
+
+
+def describe_import(sweep: SweepState) -> str:
+    manifest, sizes = sweep.manifest, sweep.manifest.role_sizes
+    assert manifest.imported is not None
+    seeds, groups = a_few(list(map(str, manifest.imported.seeds)), 5), len(np.unique(sweep.groups))
+    cases = counted(len(sweep.labels), "case") + (f" in {groups:,} groups" if groups < len(sweep.labels) else "")
+    differs = {"validation": manifest.imported.validation_per_seed, "test": sweep.spec.split.test_per_seed}
+    parts = [
+        f"{sizes[name]:,.0f} {name} rows ({'its own' if own else 'as in all seeds'})" for name, own in differs.items()
+    ]
+    parts += [f"{sizes['calibration']:,.0f} calibration rows"] if sizes["calibration"] else []
+    return (
+        f"{counted(len(sweep.configurations), 'model')} and {counted(sweep.spec.seeds, 'seed')} ({seeds}) on {cases}. "
+        f"{'Findings' if manifest.has_findings else 'Classes'}: {a_few(sweep.classes, 14)}. "
+        f"A seed has {', '.join(parts[:-1])} and {parts[-1]}."
+    )
+
+
+def _write_anew(
+    folder: SweepFolder, manifest: Manifest, predicted: Predicted, configurations: list[Configuration]
+) -> None:
+    # One level down, where nothing that looks for sweeps finds it. What a killed import left there goes first.
+    scratch = folder.path.with_name(".import.partial")
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        staged = SweepFolder(scratch / folder.path.name)
+        _write_contents(staged, predicted, configurations)
+        staged.write_manifest(manifest)
+        _require_vacant(folder)
+        staged.path.rename(folder.path)  # The system refuses to replace a folder that holds anything.
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _write_contents(folder: SweepFolder, predicted: Predicted, configurations: list[Configuration]) -> None:
+    provenance = Provenance(
+        device="imported", gpus=0, node="", process=os.getpid(), finished=time.time(), seconds=0, versions={}
+    )
+    folder.write_data(predicted.dataset)
+    for seed, roles in enumerate(predicted.roles):
+        folder.write_fold(seed, Fold(roles, _NO_PREPROCESSING))
+    for config in configurations:
+        folder.write_block(config.id, predicted.outcomes[config.label], provenance)
+    folder.write_configurations(configurations)
+
+
+def _require_vacant(folder: SweepFolder) -> None:
+    nearest = next(path for path in [folder.path, *folder.path.parents] if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so the sweep's folder cannot be made there.")
+    if nearest == folder.path and (found := next(nearest.iterdir(), None)):
+        raise InputError(f"{folder.path} is taken: it holds {found.name}. Use another --name.")
+
+
+def _require_same(folder: SweepFolder, manifest: Manifest) -> None:
+    def choices(each: Manifest) -> object:
+        return each.model_dump(
+            include={"positive", "positive_guessed", "role_sizes", "fixed_comparison", "imported"}
+        ), each.spec.model_dump(exclude={"data"})
+
+    stored = folder.read_manifest()
+    if stored.identity != manifest.identity or choices(stored) != choices(manifest):
+        what = "other predictions" if stored.identity != manifest.identity else "these predictions with other options"
+        raise InputError(f"{folder.path} already holds {what}. Use another --name, or remove that folder first.")
