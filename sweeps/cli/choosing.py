@@ -60,9 +60,8 @@ def best(
     if save:
         print("These are now the sweep's rules. `best --reset --save` goes back to its file's.", file=sys.stderr)
     elif not as_json and any(rules.values()):
-        print(
-            f"\nAdd --save to make these the rules of {'' if verdict['imported'] else '`export`, '}`report` and MLflow."
-        )
+        commands = "`report`" if verdict["imported"] else "`export`, `report`"
+        print(f"\nAdd --save to make these the rules of {commands} and MLflow.")
 
 
 def compare(

@@ -54,7 +54,7 @@ class Layout:
 
 def with_own_names(cells: pd.DataFrame, given: Mapping[str, str]) -> pd.DataFrame:
     """`given` maps our name of a column to the table's. Letter case needs no such entry."""
-    names = {}
+    names: dict[str, str] = {}
     for ours, theirs in given.items():
         if ours not in OWN_NAMES and not ours.startswith(("p_", "label_")):
             raise InputError(

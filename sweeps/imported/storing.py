@@ -38,9 +38,8 @@ def import_table(source: Path | pd.DataFrame, options: ImportOptions, runs: Path
 
     display.step("Reading the predictions")
     if isinstance(source, pd.DataFrame):
-        predicted = read_predicted(
-            frame_cells(source.reset_index(drop=not any(source.index.names), allow_duplicates=True)), options
-        )
+        with_index = source.reset_index(drop=set(source.index.names) <= {None, *source.columns}, allow_duplicates=True)
+        predicted = read_predicted(frame_cells(with_index), options)
     else:
         with naming(source):
             cells = read_typed_cells(source, sep=spec.data.sep, encoding=spec.data.encoding, sheet=spec.data.sheet)
@@ -114,9 +113,8 @@ def _require_vacant(folder: SweepFolder) -> None:
 
 def _require_same(folder: SweepFolder, manifest: Manifest) -> None:
     def choices(each: Manifest) -> object:
-        return each.model_dump(
-            include={"positive", "positive_guessed", "role_sizes", "fixed_comparison", "imported"}
-        ), each.spec.model_dump(exclude={"data"})
+        own = each.model_dump(include={"positive", "positive_guessed", "role_sizes", "fixed_comparison", "imported"})
+        return own, each.spec.model_dump(exclude={"data"})
 
     stored = folder.read_manifest()
     if stored.identity != manifest.identity or choices(stored) != choices(manifest):

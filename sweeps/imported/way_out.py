@@ -1,4 +1,4 @@
-"""All of a sweep's predictions as the table that an import reads, and the options with which they come back the same."""
+"""All of a sweep's predictions as the table that an import reads, and the options that bring them back the same."""
 
 import json
 from collections import Counter
@@ -18,7 +18,7 @@ from uqtrain.data.splits import Role
 __all__ = ["all_predictions", "import_arguments"]
 
 _SPLITS = np.array(["train" if role == Role.TEMPERATURE else role.name.lower() for role in Role])
-_RULES = {
+_RULES: dict[str, Any] = {
     "search": {"objective", "require", "operating_point", "accuracy_margin", "tie_margin"},
     **dict.fromkeys(["scores", "thresholds", "entropy"], True),
 }

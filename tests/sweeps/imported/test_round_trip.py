@@ -1,0 +1,74 @@
+"""A sweep's predictions, written by `predictions --all` and read by the command that it prints."""
+
+import shlex
+
+import pandas as pd
+import pytest
+
+import sweeps
+from sweeps.evaluation.results import Results
+from tests.support import command, films_with_findings, run_here, visits
+from tests.sweeps.imported.tables import figures, imported
+
+NETWORK = {"hidden": [8], "epochs": 4, "learning_rate": 0.03, "passes": 3}
+
+
+def there_and_back(results, folder, *options):
+    written = command("predictions", results.folder.path, "--all", "--csv", folder / "all.csv", *options)
+    assert written.status == 0, written.err
+    pd.read_csv(folder / "all.csv", dtype=str).sample(frac=1, random_state=0).to_csv(folder / "all.csv", index=False)
+    read = command(*shlex.split(written.err.splitlines()[-1])[1:], "--runs", folder)
+    assert read.status == 0, read.err
+    return sweeps.load(results.folder.path), sweeps.load(folder / f"{results.spec.name}-again")
+
+
+def exactly(verdict):
+    return pytest.approx(figures(verdict), rel=1e-9, nan_ok=True)
+
+
+def test_a_search_with_patients_gives_the_same_choice_figures_and_intervals(tmp_path):
+    table = visits(500).assign(visit=[f"V{number * 7 % 500}" for number in range(500)])
+    table.to_csv(tmp_path / "visits.csv", index=False)
+    keys = {
+        "name": "visits",
+        "data": {"table": tmp_path / "visits.csv", "group": "patient", "id": "visit", "positive": "healthy"},
+        "split": {"calibration": 0.2, "test_per_seed": True},
+        "seeds": 11,
+        "space": NETWORK | {"method": "mc_dropout", "dropout": [0.1, 0.3]},
+        "scores": ["entropy", "mutual_information"],
+        "search": {"sampler": "grid", "objective": "augrc", "tie_margin": 0.05},
+    }
+    first, again = there_and_back(run_here(keys, tmp_path / "runs"), tmp_path, "--column", "site")
+    for rules in [{"max_risk": 0.4, "seed": 3, "sets": 0.8}, {"score": "mutual_information", "refer": 0.3}]:
+        assert figures(again.best(**rules)) == exactly(first.best(**rules))
+    pd.testing.assert_frame_equal(again.breakdown("site"), first.breakdown("site"))
+    pd.testing.assert_frame_equal(again.predictions(seed=2), first.predictions(seed=2))
+
+
+def test_with_fewer_than_ten_seeds_only_the_intervals_of_redrawn_rows_move(clinic, tmp_path):
+    first, again = (figures(sweep.best()) for sweep in there_and_back(clinic, tmp_path))
+    ends = [key for key in first if key.startswith("validation.") and key.endswith((".low", ".high"))]
+    assert [again.pop(key) for key in ends] == pytest.approx([first.pop(key) for key in ends], rel=0.01, nan_ok=True)
+    assert again == pytest.approx(first, rel=1e-9, nan_ok=True)
+
+
+def test_one_vs_all_and_names_that_look_like_code_come_back(oddly_named, tmp_path):
+    first, again = there_and_back(oddly_named, tmp_path, "--column", "site")
+    assert figures(again.best()) == exactly(first.best())
+    assert ["test" in row for row in again.best()["leaderboard"]] == [True, True]
+    assert set(again.breakdown("site")["site"]) == {"@north", "$south$"}
+
+
+def test_configurations_that_were_raced_out_come_back_as_stopped(searched, tmp_path):
+    first = sweeps.load(searched.folder.path)
+    assert first.best()["behind"]
+    again = imported(first.all_predictions(), tmp_path, uneven_seeds=True, positive="malignant")
+    assert figures(again.best()) == exactly(first.best())
+    assert {row["state"] for row in again.best()["behind"]} == {"raced_out"}
+
+
+def test_several_findings_come_back(tmp_path):
+    keys = {"name": "films", "data": {}, "task": "multilabel", "seeds": 10, "space": NETWORK}
+    first, again = there_and_back(run_here(keys, tmp_path / "runs", films_with_findings(300, [0.4, 0.3])), tmp_path)
+    assert figures(again.best()) == exactly(first.best())
+    assert Results.open(again.folder).classes == ["effusion", "mass (<3 cm)"]
