@@ -17,6 +17,7 @@ from sweeps.definition.spec import Data, Resources, Search, Split, SweepSpec
 from sweeps.definition.sweep_file import load_sweep
 from sweeps.environment import environment
 from tests.support import NO_MLFLOW, ROOT, command
+from tests.sweeps.imported.tables import predictions
 from uqtrain.learners import LEARNERS
 from uqtrain.metrics import METRICS
 from uqtrain.scores import SCORE_NAMES
@@ -48,6 +49,7 @@ def users_files(tmp_path, monkeypatch):
     visits |= {"marker": rng.normal(3 * ill).round(3), "diagnosis": np.where(ill, "ill", "well")}
     pd.DataFrame(visits).to_csv(tmp_path / "visits.csv", index=False)
     pd.DataFrame(visits | {"marker": visits["marker"] + 1}).to_csv(tmp_path / "other-hospital.csv", index=False)
+    predictions(skills={"resnet": 2, "small": 1}).to_csv(tmp_path / "my-predictions.csv", index=False)
     for number in range(40):
         (folder := tmp_path / "xrays" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(256, size=(16, 16), dtype=np.uint8)).save(folder / f"{number}.png")

@@ -1,6 +1,5 @@
 """The commands that read a sweep's results. None of them trains anything."""
 
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -155,28 +154,19 @@ def predictions(
 
     if everything and (config or seed):
         raise InputError("--all writes every configuration and seed, so leave out --config and --seed.")
-    if everything:
-        _write_all_predictions(folder, csv, column or [])
-        return
-    if column:
+    if column and not everything:
         raise InputError("--column goes with --all.")
+    if everything:
+        from sweeps.evaluation.results import Results
+        from sweeps.imported.way_out import all_predictions, way_back
+
+        stored = Results.open(folder)
+        rows = write_csv(all_predictions(stored, column or ()), csv)
+        print(f"Wrote {rows:,} rows to {csv}. {way_back(stored, csv)}", file=sys.stderr)
+        return
     with _by_current_rules(folder) as sweep:
         rows = write_csv([sweep.predictions(config, seed=seed)], csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
-
-
-def _write_all_predictions(folder: Path, csv: Path, columns: list[str]) -> None:
-    from sweeps.evaluation.results import Results
-    from sweeps.imported.way_out import all_predictions, import_arguments
-    from sweeps.report.spreadsheets import write_csv
-
-    results = Results.open(folder)
-    rows = write_csv(all_predictions(results, columns), csv)
-    again = shlex.join(
-        ["uqsweep", "import", str(csv), "--name", f"{results.spec.name[:90]}-again", *import_arguments(results)]
-    )
-    saved = " It leaves out the rules of `best --save`." if results.saved_rules() else ""
-    print(f"Wrote {rows:,} rows to {csv}. This reads them back.{saved}\n  {again}", file=sys.stderr)
 
 
 @contextmanager

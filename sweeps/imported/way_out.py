@@ -1,8 +1,10 @@
 """All of a sweep's predictions as the table that an import reads, and the options that bring them back the same."""
 
 import json
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from uqtrain.data import UNKNOWN
 from uqtrain.data.spelling import find_column, match_name
 from uqtrain.data.splits import Role
 
-__all__ = ["all_predictions", "import_arguments"]
+__all__ = ["all_predictions", "way_back"]
 
 _SPLITS = np.array(["train" if role == Role.TEMPERATURE else role.name.lower() for role in Role])
 _RULES: dict[str, Any] = {
@@ -52,7 +54,14 @@ def all_predictions(results: Results, columns: Sequence[str] = ()) -> Iterator[p
             yield lines(seed, rows, fold.roles[rows], {})
 
 
-def import_arguments(results: Results) -> list[str]:
+def way_back(results: Results, file: Path) -> str:
+    """The command that imports `file` again, with a sentence before it."""
+    command = ["uqsweep", "import", str(file), "--name", f"{results.spec.name[:90]}-again", *_arguments(results)]
+    saved = ", without the rules of `best --save`" if results.saved_rules() else ""
+    return f"This imports them again{saved}:\n  {shlex.join(command)}"
+
+
+def _arguments(results: Results) -> list[str]:
     """The options of `import` for what the table cannot say."""
     manifest, names, arguments = results.manifest, _model_names(results), []
     seeds = [results.seeds(config) for config in results.trained()]

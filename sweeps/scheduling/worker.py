@@ -10,7 +10,7 @@ import numpy as np
 import ray
 from ray import tune
 
-from sweeps.garbage_collection import lasting_objects
+from sweeps.importing import lasting_objects
 from sweeps.replay import Replay, RowSets, fit_guard
 from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sweeps.garbage_collection import lasting_objects
+from sweeps.importing import lasting_objects
 from sweeps.stopping import scratch_folder
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import BrokenStoreError, TrackingError, require_server

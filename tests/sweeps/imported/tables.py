@@ -38,7 +38,7 @@ def figures(verdict):
     kept = {key: verdict[key] for key in ("name", "score", "cut", "seeds", "validation", "test", "majority")}
     kept |= {"threshold": verdict["threshold"], "findings": verdict.get("findings", {})}
     kept |= {"certificate": verdict["certificate"] and {**verdict["certificate"], "message": None}}
-    kept |= {"sets": dict(enumerate(verdict["sets"])), "tied": sorted(row["name"] for row in verdict["tied"])}
+    kept |= {"sets": dict(enumerate(verdict["sets"])), "tied": ", ".join(row["name"] for row in verdict["tied"])}
     kept |= {"baselines": {each["method"]: each["difference"] for each in verdict["baselines"]}}
     kept |= {"ranks": {row["name"]: row["validation"] for row in verdict["leaderboard"] + verdict["behind"]}}
     return pd.json_normalize(kept).iloc[0].to_dict()

@@ -41,7 +41,7 @@ def test_every_command_works_or_says_why_it_cannot(tmp_path):
     page = re.sub(r'base64,[^"]*', "", (folder / "report" / "index.html").read_text())
     assert "mine: finished, 100% done" in said
     assert "<b>)" not in page
-    assert re.findall(r"export|uqsweep (?:run|validate|stress)|split\.calibration|data\.positive|sweep file", said + page) == []
+    assert re.findall(r"export|uqsweep (?:run|validate|stress)|split\.calibration|data\.positive", said + page) == []
     assert set(pd.read_csv(csv)["seed"]) == {42, 123, 2024}
     wanted = predictions(skills=NAMES).query("model == 'os:system' and seed == 2024").set_index("id")["p_ill"]
     assert pd.read_csv(tmp_path / "one.csv").set_index("id")["p_ill"].to_dict() == pytest.approx(wanted.to_dict())

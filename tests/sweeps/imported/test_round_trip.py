@@ -1,5 +1,6 @@
 """A sweep's predictions, written by `predictions --all` and read by the command that it prints."""
 
+import re
 import shlex
 
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 import sweeps
 from sweeps.evaluation.results import Results
 from tests.support import command, films_with_findings, run_here, visits
-from tests.sweeps.imported.tables import figures, imported
+from tests.sweeps.imported.tables import figures, five_folds, imported, predictions
 
 NETWORK = {"hidden": [8], "epochs": 4, "learning_rate": 0.03, "passes": 3}
 
@@ -22,8 +23,14 @@ def there_and_back(results, folder, *options):
     return sweeps.load(results.folder.path), sweeps.load(folder / f"{results.spec.name}-again")
 
 
-def exactly(verdict):
-    return pytest.approx(figures(verdict), rel=1e-9, nan_ok=True)
+def differing(first, again):
+    first, again = figures(first), figures(again)
+    pairs = {key: (first.get(key), again.get(key)) for key in first | again}
+    return {key: (one, other) for key, (one, other) in pairs.items() if not is_same(one, other)}
+
+
+def is_same(one, other):
+    return other == (pytest.approx(one, rel=1e-9, nan_ok=True) if isinstance(one, float) else one)
 
 
 def test_a_search_with_patients_gives_the_same_choice_figures_and_intervals(tmp_path):
@@ -40,35 +47,34 @@ def test_a_search_with_patients_gives_the_same_choice_figures_and_intervals(tmp_
     }
     first, again = there_and_back(run_here(keys, tmp_path / "runs"), tmp_path, "--column", "site")
     for rules in [{"max_risk": 0.4, "seed": 3, "sets": 0.8}, {"score": "mutual_information", "refer": 0.3}]:
-        assert figures(again.best(**rules)) == exactly(first.best(**rules))
+        assert differing(first.best(**rules), again.best(**rules)) == {}
     pd.testing.assert_frame_equal(again.breakdown("site"), first.breakdown("site"))
     pd.testing.assert_frame_equal(again.predictions(seed=2), first.predictions(seed=2))
 
 
 def test_with_fewer_than_ten_seeds_only_the_intervals_of_redrawn_rows_move(clinic, tmp_path):
-    first, again = (figures(sweep.best()) for sweep in there_and_back(clinic, tmp_path))
-    ends = [key for key in first if key.startswith("validation.") and key.endswith((".low", ".high"))]
-    assert [again.pop(key) for key in ends] == pytest.approx([first.pop(key) for key in ends], rel=0.01, nan_ok=True)
-    assert again == pytest.approx(first, rel=1e-9, nan_ok=True)
+    moved = differing(*(sweep.best() for sweep in there_and_back(clinic, tmp_path)))
+    assert [key for key in moved if not re.fullmatch(r"validation\.\w+\.(low|high)", key)] == []
+    assert [again for _, again in moved.values()] == pytest.approx([first for first, _ in moved.values()], rel=0.01)
 
 
 def test_one_vs_all_and_names_that_look_like_code_come_back(oddly_named, tmp_path):
     first, again = there_and_back(oddly_named, tmp_path, "--column", "site")
-    assert figures(again.best()) == exactly(first.best())
+    assert differing(first.best(), again.best()) == {}
     assert ["test" in row for row in again.best()["leaderboard"]] == [True, True]
     assert set(again.breakdown("site")["site"]) == {"@north", "$south$"}
 
 
-def test_configurations_that_were_raced_out_come_back_as_stopped(searched, tmp_path):
-    first = sweeps.load(searched.folder.path)
-    assert first.best()["behind"]
-    again = imported(first.all_predictions(), tmp_path, uneven_seeds=True, positive="malignant")
-    assert figures(again.best()) == exactly(first.best())
-    assert {row["state"] for row in again.best()["behind"]} == {"raced_out"}
+def test_models_that_stopped_early_come_back_as_stopped(tmp_path):
+    table = predictions(five_folds).query("split != 'train' and (model != 'resnet' or seed != 42)")
+    sweep = imported(table, tmp_path, uneven_seeds=True, training_rows=500)
+    first, again = (each.best() for each in there_and_back(Results.open(sweep.folder), tmp_path))
+    assert (first["name"], [(row["name"], row["seeds"]) for row in first["behind"]]) == ("vit", [("resnet", 2)])
+    assert differing(first, again) == {}
 
 
 def test_several_findings_come_back(tmp_path):
     keys = {"name": "films", "data": {}, "task": "multilabel", "seeds": 10, "space": NETWORK}
     first, again = there_and_back(run_here(keys, tmp_path / "runs", films_with_findings(300, [0.4, 0.3])), tmp_path)
-    assert figures(again.best()) == exactly(first.best())
+    assert differing(first.best(), again.best()) == {}
     assert Results.open(again.folder).classes == ["effusion", "mass (<3 cm)"]
