@@ -89,4 +89,4 @@ def _member_entropy(lines: pd.DataFrame, classes: tuple[str, ...]) -> np.ndarray
     if not set(columns) <= set(lines.columns):
         return None
     values = np.column_stack([parse_numbers(lines[column]) for column in columns])
-    return values if np.isfinite(values).all() else None
+    return values.astype(np.float32) if np.isfinite(values).all() else None  # As a sweep stores it.
