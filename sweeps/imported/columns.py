@@ -89,6 +89,8 @@ def find_layout(cells: pd.DataFrame, group: str | None) -> Layout:
     if findings:
         if unlabelled := [name for name in probabilities if name not in findings]:
             raise InputError(f"Each finding needs its labels, and there is no column label_{unlabelled[0]}.")
+        if len(findings) == 1:
+            raise InputError("A single finding is a matter of two classes. Name its columns label and p_1.")
     else:
         probabilities = {name: probabilities[name] for name in ordered_classes(list(probabilities))}
     return Layout(probabilities, findings, _group_column(cells, group))

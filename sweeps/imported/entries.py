@@ -60,8 +60,9 @@ def read_entries(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 def seed_numbers(names: list[str], notes: list[str]) -> list[int]:
     """What `--seed` and the results call them: their own numbers, if they are numbers."""
-    if all(re.fullmatch("0|[1-9][0-9]{0,17}", name) for name in names):
-        return [int(name) for name in names]
+    numbers = [int(name.removesuffix(".0")) for name in names if re.fullmatch(r"[0-9]{1,18}(\.0)?", name)]
+    if len(set(numbers)) == len(names):
+        return numbers
     notes.append(f"The seeds are numbered from 0, in this order: {a_few(names, 12)}.")
     return list(range(len(names)))
 

@@ -77,8 +77,8 @@ def _require_no_repeats(held_out: pd.DataFrame, cells: pd.DataFrame) -> None:
     lines = cells.loc[pair.index]
     differing = [name for name in lines if lines[name].nunique(dropna=False) > 1 and not name.startswith("Unnamed: ")]
     cause = (
-        f"They differ in {a_few(differing, 6)}. Keep one epoch, give each setting a model's name of its own, or name "
-        "an ensemble's members in a column 'member'."
+        f"They differ in {a_few(differing, 6)}. Keep one epoch, give each case an id and each setting a model's "
+        "name of its own, or name an ensemble's members in a column 'member'."
         if differing
         else "They are alike, as when a file is appended to twice or a distributed sampler pads a batch. Remove one."
     )

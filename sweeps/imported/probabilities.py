@@ -8,7 +8,7 @@ from sweeps.imported.columns import Layout, member_entropy_columns
 from uqtrain.data.numerals import parse_numbers
 from uqtrain.data.predictions_file import decimals_of, parse_probabilities, sum_tolerance
 from uqtrain.data.spelling import as_text, place
-from uqtrain.errors import InputError, a_few
+from uqtrain.errors import InputError, a_few, counted
 from uqtrain.outputs import Outputs
 from uqtrain.targets import Task
 
@@ -58,7 +58,7 @@ def _numbers(column: pd.Series, model: str) -> pd.Series:
     values = parse_probabilities(column)
     if (gaps := ~np.isfinite(values)).any():
         text = as_text(column)
-        cause = f"The model {model!r} has {gaps.sum():,} such cells."
+        cause = f"The model {model!r} has {counted(gaps.sum(), 'such cell')}."
         if text[gaps].iloc[0].endswith("%"):
             cause = f"The model {model!r} seems to give percentages: write them as fractions."
         raise InputError(f"{place(text, gaps)}, where a probability from 0 to 1 is needed. {cause}")
@@ -79,7 +79,7 @@ def _require_sums_of_one(values: np.ndarray, lines: pd.DataFrame, columns: list[
     if (off := np.flatnonzero(np.abs(sums - 1) > sum_tolerance(values))).size:
         raise InputError(
             f"In {lines.index.name} {lines.index[off[0]]}, {a_few(columns, 8)} sum to {sums[off[0]]:.4g} and not to 1. "
-            f"The model {model!r} has {off.size:,} such rows. Give every class a p_<class> column, and no other column "
+            f"The model {model!r} has {counted(off.size, 'such row')}. Give every class a p_<class> column, and no other column "
             "such a name. If each class has a sigmoid of its own, pass --one-vs-all."
         )
 

@@ -61,6 +61,7 @@ def manifest_of(predicted: Predicted, options: ImportOptions, source: Path | Non
             f"The positive class {dataset.classes[positive]!r} is a guess, and the other would swap sensitivity and "
             "specificity. `import --positive` confirms or changes it."
         )
+    choosing, tested = (dataset.groups[(roles == role).any(0)] for role in _JUDGED.values())
     return Manifest(
         id=secrets.token_hex(4),
         spec=spec,
@@ -68,6 +69,7 @@ def manifest_of(predicted: Predicted, options: ImportOptions, source: Path | Non
             "data rows": len(dataset),
             **{f"data {part}": digest for part, digest in dataset.fingerprint().items()},
             "predictions": _digest(predicted),
+            "columns": hashlib.sha256(dataset.columns.sort_index(axis=1).to_csv().encode()).hexdigest()[:16],
             "engine version": ENGINE_VERSION,
         },
         code={},
@@ -87,6 +89,7 @@ def manifest_of(predicted: Predicted, options: ImportOptions, source: Path | Non
             validation_per_seed="validation" in redrawn,
             distinct_rows=distinct,
             lists_training_rows=lists_training,
+            reuses_test_rows=bool(np.isin(tested, choosing).any()),
         ),
     )
 
@@ -145,7 +148,7 @@ def _spec(predicted: Predicted, options: ImportOptions, source: Path | None, spl
 
 def _digest(predicted: Predicted) -> str:
     digest = hashlib.sha256(predicted.roles.tobytes())
-    digest.update(repr([predicted.dataset.ids.tolist(), predicted.costs]).encode())
+    digest.update(repr([predicted.dataset.ids.tolist(), predicted.seeds, predicted.costs]).encode())
     for by_seed in predicted.outcomes.values():
         for outcome in by_seed.values():
             for array in (outcome.outputs.raw_probabilities, outcome.outputs.aleatoric):

@@ -13,6 +13,7 @@ from sweeps.display import Display
 from sweeps.imported.options import ImportOptions
 from sweeps.imported.reading import Predicted, read_predicted
 from sweeps.imported.records import configurations_of, manifest_of
+from sweeps.report.imported import imported_facts
 from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Configuration, Manifest, Provenance
 from sweeps.store.state import SweepState
@@ -59,20 +60,10 @@ def import_table(source: Path | pd.DataFrame, options: ImportOptions, runs: Path
 
 
 def describe_import(sweep: SweepState) -> str:
-    manifest, sizes = sweep.manifest, sweep.manifest.role_sizes
-    assert manifest.imported is not None
-    seeds, groups = a_few(list(map(str, manifest.imported.seeds)), 5), len(np.unique(sweep.groups))
-    cases = counted(len(sweep.labels), "case") + (f" in {groups:,} groups" if groups < len(sweep.labels) else "")
-    differs = {"validation": manifest.imported.validation_per_seed, "test": sweep.spec.split.test_per_seed}
-    parts = [
-        f"{sizes[name]:,.0f} {name} rows ({'its own' if own else 'as in all seeds'})" for name, own in differs.items()
-    ]
-    parts += [f"{sizes['calibration']:,.0f} calibration rows"] if sizes["calibration"] else []
-    return (
-        f"{counted(len(sweep.configurations), 'model')} and {counted(sweep.spec.seeds, 'seed')} ({seeds}) on {cases}. "
-        f"{'Findings' if manifest.has_findings else 'Classes'}: {a_few(sweep.classes, 14)}. "
-        f"A seed has {', '.join(parts[:-1])} and {parts[-1]}."
-    )
+    facts, rows, groups = imported_facts(sweep), len(sweep.labels), len(np.unique(sweep.groups))
+    cases = counted(rows, "case") + (f" in {groups:,} groups" if groups < rows else "")
+    kind = "Findings" if sweep.manifest.has_findings else "Classes"
+    return f"{facts['Search']}, on {cases}. {kind}: {a_few(sweep.classes, 14)}.\n{facts['Split']}"
 
 
 def _write_anew(
@@ -118,5 +109,5 @@ def _require_same(folder: SweepFolder, manifest: Manifest) -> None:
 
     stored = folder.read_manifest()
     if stored.identity != manifest.identity or choices(stored) != choices(manifest):
-        what = "other predictions" if stored.identity != manifest.identity else "these predictions with other options"
+        what = "other predictions or columns" if stored.identity != manifest.identity else "these predictions with other options"
         raise InputError(f"{folder.path} already holds {what}. Use another --name, or remove that folder first.")

@@ -19,6 +19,7 @@ from sweeps.report import (
 )
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import Table
+from sweeps.report.imported import imported_facts
 from sweeps.report.spreadsheets import write_csv
 from sweeps.report.thumbnails import thumbnails
 from sweeps.search.importance import importances
@@ -178,4 +179,4 @@ def _facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
         + ", ".join(sorted({source.device for source in sources})),
         "Versions": ", ".join(f"{package} {version}" for package, version in manifest.versions.items()),
     }
-    return {name: text for name, text in facts.items() if text}
+    return {name: text for name, text in (facts | imported_facts(sweep)).items() if text}

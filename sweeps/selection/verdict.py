@@ -25,7 +25,7 @@ def verdict(
     sweep: SweepState, choice: Choice, certificate: Certificate | None = None, *, seed: int = 0
 ) -> dict[str, Any]:
     """If a certificate has a threshold, the winner's figures are at that one. `seed` is the exported model's."""
-    winner, criteria, spec = choice.winner, choice.criteria, sweep.spec
+    winner, criteria = choice.winner, choice.criteria
     certified = certificate.threshold if certificate else None
     broken = unmet(winner, criteria, certified)
     if certified is not None:
@@ -81,7 +81,7 @@ def verdict(
         },
         "test_rows": sweep.manifest.role_sizes["test"],
         "test_errors": float(np.mean(errors)),
-        "test_optimistic": spec.split.test_per_seed
+        "test_optimistic": sweep.manifest.reuses_test_rows
         and (searched or criteria.thresholds is None or len(criteria.thresholds) > 1),
         "flag_nothing": {"validation": validation["accuracy"].mean, "test": test["accuracy"].mean},
         "certificate": certificate and certificate.as_json(),

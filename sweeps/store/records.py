@@ -46,12 +46,14 @@ class Imported(BaseModel):
         seeds: The number by which the user knows each seed. The folder counts them from 0.
         validation_per_seed: Whether the validation rows differ by seed, as they always do in a trained sweep.
         distinct_rows: How many rows are for `validation`, and for `test`, in any seed.
+        reuses_test_rows: Whether a patient of one seed's test rows is among another's validation rows.
     """
 
     seeds: list[int]
     validation_per_seed: bool
     distinct_rows: dict[str, int]
     lists_training_rows: bool
+    reuses_test_rows: bool
 
 
 class Manifest(BaseModel):
@@ -96,6 +98,11 @@ class Manifest(BaseModel):
         if number not in self.imported.seeds:
             raise InputError(f"There is no seed {number}. There are {a_few(list(map(str, self.imported.seeds)), 12)}.")
         return self.imported.seeds.index(number)
+
+    @property
+    def reuses_test_rows(self) -> bool:
+        """Whether one seed's test rows help to choose, as another's validation rows."""
+        return self.imported.reuses_test_rows if self.imported else self.spec.split.test_per_seed
 
     @property
     def more_calibration(self) -> str:

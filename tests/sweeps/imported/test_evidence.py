@@ -54,6 +54,7 @@ def test_test_sets_that_hardly_differ_are_not_taken_for_new_rows(tmp_path):
     one_dropped = table[table["id"] != "film" + (4 * table["seed"]).astype(str) + ".png"]
     nearly = imported(one_dropped, tmp_path, name="nearly", training_rows=100_000).best()
     assert width(nearly["test"]["brier"]) == pytest.approx(width(fixed["test"]["brier"]), rel=0.15)
+    assert not nearly["test_optimistic"]
 
 
 def test_calibration_rows_serve_only_if_no_seed_chooses_on_them(tmp_path):

@@ -79,6 +79,7 @@ def test_a_name_that_is_taken_is_left_as_it_is(copied, tmp_path):
         ("cancer", table, {}, "trained here"),
         ("notes", table, {}, "it holds thesis.tex"),
         ("mine", table[table["seed"] != 42], {}, "other predictions"),
+        ("mine", table.drop(columns="site"), {}, "or columns"),
         ("mine", table, {"positive": "well"}, "other options"),
     ]:
         with pytest.raises(sweeps.InputError, match=message):

@@ -17,7 +17,8 @@ VIT, FIRST_RUN = CLEAN["model"] == "vit", (CLEAN["model"] == "resnet") & (CLEAN[
 def contents(sweep):
     """All that a figure can depend on."""
     manifest = Results.open(sweep.folder).manifest
-    return manifest.identity, manifest.imported, manifest.role_sizes, manifest.classes, manifest.positive
+    identity = manifest.identity | {"columns": None}
+    return identity, manifest.imported, manifest.role_sizes, manifest.classes, manifest.positive
 
 
 def changed(where, **values):
@@ -42,7 +43,7 @@ def test_files_as_people_write_them_give_the_same(tmp_path):
     untidy = untidy.rename(columns={"model": "Model", "group": "Patient ID", "label": "y_true"})
     untidy.to_csv(tmp_path / "european.csv", sep=";", decimal=",", encoding="utf-8-sig")
     untidy.set_index("id").astype({"Model": "category", "seed": float}).to_parquet(tmp_path / "indexed.parquet")
-    (tmp_path / "joined.csv").write_text("".join(part.to_csv(index=False) for _, part in untidy.groupby("seed")))
+    (tmp_path / "joined.csv").write_text("".join(part.to_csv(index=False) for _, part in untidy.astype({"seed": float}).groupby("seed")))
     clean = contents(imported(CLEAN, tmp_path))
     for file in ("european.csv", "indexed.parquet", "joined.csv"):
         sweep = imported(tmp_path / file, tmp_path / "runs", name=file, columns={"label": "y_true"})
@@ -124,6 +125,7 @@ FAULTS = {
     "no split column": (CLEAN.drop(columns="split"), "no column 'split'.*--column split=COLUMN"),
     "positions as labels": (CLEAN.assign(label=1 * (CLEAN["label"] == "ill")), "not as their positions"),
     "no ill test row": (CLEAN.query("split != 'test' or label != 'ill'"), "No test row is one of the class 'ill'"),
+    "one finding": (CLEAN.drop(columns=["label", "p_well"]).assign(label_ill=1), "Name its columns label and p_1"),
     "no id": (changed(ROW, id=None), "Row 721 has nothing in column 'id'"),
 }
 

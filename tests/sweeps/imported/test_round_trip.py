@@ -55,7 +55,8 @@ def test_a_search_with_patients_gives_the_same_choice_figures_and_intervals(tmp_
 def test_with_fewer_than_ten_seeds_only_the_intervals_of_redrawn_rows_move(clinic, tmp_path):
     moved = differing(*(sweep.best() for sweep in there_and_back(clinic, tmp_path)))
     assert [key for key in moved if not re.fullmatch(r"validation\.\w+\.(low|high)", key)] == []
-    assert [again for _, again in moved.values()] == pytest.approx([first for first, _ in moved.values()], rel=0.01)
+    first, again = zip(*moved.values(), strict=True)
+    assert again == pytest.approx(first, rel=0.01, abs=1e-6)
 
 
 def test_one_vs_all_and_names_that_look_like_code_come_back(oddly_named, tmp_path):

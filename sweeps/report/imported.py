@@ -1,0 +1,33 @@
+"""What can be said of predictions that were made elsewhere: how they were split, and nothing of their training."""
+
+from sweeps.store.state import SweepState
+from uqtrain.errors import a_few, counted
+
+__all__ = ["imported_facts", "imported_splits"]
+
+
+def imported_splits(sweep: SweepState) -> str:
+    manifest, sizes = sweep.manifest, sweep.manifest.role_sizes
+    assert manifest.imported is not None
+    differs = {"validation": manifest.imported.validation_per_seed, "test": sweep.spec.split.test_per_seed}
+    parts = [f"{sizes[name]:,.0f} {name} rows" for name in ("validation", "test", "calibration") if sizes[name]]
+    if manifest.imported.lists_training_rows:
+        parts.insert(0, f"{sizes['train']:,.0f} training rows")
+    text = f"A seed has {', '.join(parts[:-1])} and {parts[-1]}."
+    if sweep.spec.seeds == 1:
+        return text
+    if own := [name for name, is_own in differs.items() if is_own]:
+        return f"{text} Its {' and '.join(own)} rows differ from other seeds'."
+    return f"{text} All seeds share the validation and test rows."
+
+
+def imported_facts(sweep: SweepState) -> dict[str, str]:
+    """They replace those of a sweep that was trained here. Empty for such a sweep."""
+    if (imported := sweep.manifest.imported) is None:
+        return {}
+    seeds = f"{counted(sweep.spec.seeds, 'seed')} ({a_few(list(map(str, imported.seeds)), 5)})"
+    return {
+        "Split": imported_splits(sweep),
+        "Search": f"{counted(len(sweep.configurations), 'model')} and {seeds}",
+        "Training": "Done elsewhere. The predictions were imported.",
+    }
