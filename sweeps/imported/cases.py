@@ -44,7 +44,7 @@ def _classes(column: pd.Series, entries: pd.DataFrame, classes: tuple[str, ...])
         classes, named[others[0]] = (others[0], *classes), others[0]
     elif others:
         cure = " Write labels as those names, and not as their positions." if others[0].isdigit() else ""
-        if any(mark in label for label in others for mark in "|;"):
+        if any("|" in label for label in others):
             cure = " For several findings a row, replace it with a column label_<finding> for each."
         raise InputError(
             f"{place(labels, labels.isin(others))}, but the p_<class> columns give the classes "

@@ -16,7 +16,6 @@ from sweeps.store.records import NO_WAVE, Configuration, Imported, Manifest, ins
 from uqtrain import plugins
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError, suggest
-from uqtrain.problem import ENGINE_VERSION
 from uqtrain.scores import get_score
 
 __all__ = ["configurations_of", "manifest_of"]
@@ -70,7 +69,7 @@ def manifest_of(predicted: Predicted, options: ImportOptions, source: Path | Non
             **{f"data {part}": digest for part, digest in dataset.fingerprint().items()},
             "predictions": _digest(predicted),
             "columns": hashlib.sha256(dataset.columns.sort_index(axis=1).to_csv().encode()).hexdigest()[:16],
-            "engine version": ENGINE_VERSION,
+            "engine version": 0,  # None of ours made them.
         },
         code={},
         modules_folder=Path.cwd(),

@@ -109,5 +109,9 @@ def _require_same(folder: SweepFolder, manifest: Manifest) -> None:
 
     stored = folder.read_manifest()
     if stored.identity != manifest.identity or choices(stored) != choices(manifest):
-        what = "other predictions or columns" if stored.identity != manifest.identity else "these predictions with other options"
+        what = (
+            "other predictions or columns"
+            if stored.identity != manifest.identity
+            else "these predictions with other options"
+        )
         raise InputError(f"{folder.path} already holds {what}. Use another --name, or remove that folder first.")

@@ -33,7 +33,9 @@ def test_seeds_that_repeat_one_validation_set_do_not_narrow_its_interval_or_prov
     one = imported(once, tmp_path, name="one").best(by="accuracy")
     many = imported(pd.concat(once.assign(seed=seed) for seed in range(12)), tmp_path).best(by="accuracy")
     assert width(many["validation"]["accuracy"]) == pytest.approx(width(one["validation"]["accuracy"]))
-    assert [row["validation"]["accuracy"] for row in many["leaderboard"]] == [many["validation"]["accuracy"]["mean"]] * 2
+    assert [row["validation"]["accuracy"] for row in many["leaderboard"]] == [
+        many["validation"]["accuracy"]["mean"]
+    ] * 2
     assert many["tied"] == []
 
 

@@ -47,7 +47,9 @@ def test_every_command_works_or_says_why_it_cannot(tmp_path):
     assert pd.read_csv(tmp_path / "one.csv").set_index("id")["p_ill"].to_dict() == pytest.approx(wanted.to_dict())
 
     runs = {run.data.tags["label"]: run.data for run in mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "mine")[1]}
-    assert {name: "test.uacc" in run.metrics for name, run in runs.items()} == dict.fromkeys(NAMES, True) | {"plain": False}
+    assert {name: "test.uacc" in run.metrics for name, run in runs.items()} == dict.fromkeys(NAMES, True) | {
+        "plain": False
+    }
     assert runs["os:system"].metrics["test.uacc"] == sweeps.load(folder).best()["test"]["uacc"]["mean"]
 
     before = files(folder)

@@ -39,11 +39,15 @@ def test_the_figures_are_those_of_the_tables_own_numbers(tmp_path):
 
 def test_files_as_people_write_them_give_the_same(tmp_path):
     untidy = CLEAN.sample(frac=1, random_state=0)[CLEAN.columns[::-1]].assign(loss=np.arange(len(CLEAN)))
-    untidy["split"] = untidy["split"].map({"test": "Test", "validation": "val"}).mask(VIT & (CLEAN.index % 4 > 1), "dev")
+    untidy["split"] = (
+        untidy["split"].map({"test": "Test", "validation": "val"}).mask(VIT & (CLEAN.index % 4 > 1), "dev")
+    )
     untidy = untidy.rename(columns={"model": "Model", "group": "Patient ID", "label": "y_true"})
     untidy.to_csv(tmp_path / "european.csv", sep=";", decimal=",", encoding="utf-8-sig")
     untidy.set_index("id").astype({"Model": "category", "seed": float}).to_parquet(tmp_path / "indexed.parquet")
-    (tmp_path / "joined.csv").write_text("".join(part.to_csv(index=False) for _, part in untidy.astype({"seed": float}).groupby("seed")))
+    (tmp_path / "joined.csv").write_text(
+        "".join(part.to_csv(index=False) for _, part in untidy.astype({"seed": float}).groupby("seed"))
+    )
     clean = contents(imported(CLEAN, tmp_path))
     for file in ("european.csv", "indexed.parquet", "joined.csv"):
         sweep = imported(tmp_path / file, tmp_path / "runs", name=file, columns={"label": "y_true"})
@@ -120,7 +124,10 @@ FAULTS = {
     "a model diverged": (changed(VIT, p_ill=np.nan), "Row 721 has nothing in column 'p_ill'.*'vit' has 720 such"),
     "sigmoids": (changed(ROW, p_ill=0.9, p_well=0.8), "sum to 1.7 .*--one-vs-all"),
     "no validation": (CLEAN[CLEAN["split"] == "test"], "no validation rows, only test"),
-    "one run has no test": (CLEAN[~(FIRST_RUN & (CLEAN["split"] == "test"))], "no test rows of model 'resnet' in seed 42"),
+    "one run has no test": (
+        CLEAN[~(FIRST_RUN & (CLEAN["split"] == "test"))],
+        "no test rows of model 'resnet' in seed 42",
+    ),
     "an unknown split": (changed(ROW, split="holdout"), "Row 721 has 'holdout' in column 'split'"),
     "no split column": (CLEAN.drop(columns="split"), "no column 'split'.*--column split=COLUMN"),
     "positions as labels": (CLEAN.assign(label=1 * (CLEAN["label"] == "ill")), "not as their positions"),
