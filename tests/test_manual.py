@@ -65,7 +65,7 @@ def test_the_commands_and_python_examples_run():
         for arguments in commands(page):
             if not needs_a_server(arguments):
                 is_run = arguments[0] == "run"
-                with environment(without_mlflow if is_run else {}):
+                with environment(without_mlflow if arguments[0] in {"run", "import"} else {}):
                     done = command(*arguments, *(SMALL if is_run else []))
                 assert done.status == 0, (page.name, arguments, done.err)
         for code in blocks(page, "python"):

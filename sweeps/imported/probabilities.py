@@ -79,8 +79,8 @@ def _require_sums_of_one(values: np.ndarray, lines: pd.DataFrame, columns: list[
     if (off := np.flatnonzero(np.abs(sums - 1) > sum_tolerance(values))).size:
         raise InputError(
             f"In {lines.index.name} {lines.index[off[0]]}, {a_few(columns, 8)} sum to {sums[off[0]]:.4g} and not to 1. "
-            f"The model {model!r} has {counted(off.size, 'such row')}. Give every class a p_<class> column, and no other column "
-            "such a name. If each class has a sigmoid of its own, pass --one-vs-all."
+            f"The model {model!r} has {counted(off.size, 'such row')}. Give every class a p_<class> column, and no "
+            "other column such a name. If each class has a sigmoid of its own, pass --one-vs-all."
         )
 
 

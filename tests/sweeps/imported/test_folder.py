@@ -1,7 +1,6 @@
 """The folder of an import: how it comes to be, and what the commands do with it."""
 
 import json
-import os
 import re
 import shutil
 
@@ -110,9 +109,9 @@ def test_an_import_that_is_cut_off_leaves_no_sweep_and_the_next_clears_up(tmp_pa
         patch.setattr(SweepFolder, "write_manifest", cut_off)
         with pytest.raises(KeyboardInterrupt):
             imported(predictions(), runs)
-    assert set(os.listdir(runs)) <= {".import.lock"}
+    assert {path.name for path in runs.iterdir()} <= {".import.lock"}
     assert not (left / "mine").exists()
     assert not list(left.glob("*/sweep.json"))
     imported(predictions(seeds=[1, 2]), left)
-    assert set(os.listdir(left)) - {".import.lock"} == {"mine"}
+    assert {path.name for path in left.iterdir()} - {".import.lock"} == {"mine"}
     assert len(list(left.glob("mine/predictions/*/*"))) == 3
