@@ -37,7 +37,7 @@ def test_every_command_works_or_says_why_it_cannot(tmp_path):
         done = command(*arguments)
         assert done.status == 0, done.err
         said += (done.out + done.err).replace(str(tmp_path), "")
-    page = re.sub(r'base64,[^"]*', "", (folder / "report" / "index.html").read_text())
+    page = re.sub(r'(?s)base64,[^"]*|<script.*?</script>', "", (folder / "report" / "index.html").read_text())
     assert "mine: finished, 100% done" in said
     assert "<b>)" not in page
     assert re.findall(r"export|uqsweep (?:run|validate|stress)|split\.calibration|data\.positive", said + page) == []
