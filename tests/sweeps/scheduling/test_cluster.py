@@ -142,6 +142,38 @@ def test_images_too_large_to_upload_are_refused_and_their_features_can_go_instea
     assert (followed.returncode, "close code" in followed.stdout + followed.stderr) == (0, False), followed
 
 
+MEETING_BACKBONE = """
+import pathlib, time, ray, torch
+from uqtrain.images import Backbone
+
+def meet(module, _):
+    if module.training:
+        pathlib.Path({folder!r}, ray.util.get_node_ip_address()).touch()
+        while len(list(pathlib.Path({folder!r}).iterdir())) < 2:
+            time.sleep(0.1)
+
+def build():
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Conv2d(1, 4, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
+    module.register_forward_pre_hook(meet)
+    return Backbone(module, lambda picture: picture[None, :16, :16])
+"""
+
+
+def test_fine_tuning_runs_on_two_nodes_that_see_neither_the_images_nor_the_cache(cluster, tmp_path):
+    (met := tmp_path / "met").mkdir()  # The one folder that the nodes share, so that each waits for the other.
+    (tmp_path / "meeting.py").write_text(MEETING_BACKBONE.format(folder=str(met)))
+    data = {"images": str(write_images(cluster.runs / "hidden", 60)), "backbone": "meeting:build"}
+    space = {"method": "finetune", "image_size": 16, "epochs": 2}
+    keys = {"name": "tuned", "data": data, "seeds": 4, "space": space, "resources": {"gpus": 0}, "tracking": NO_MLFLOW}
+    (sweep := tmp_path / "sweep.yaml").write_text(json.dumps(keys))
+    run = ["run", sweep, "--address", cluster.address, "--runs", cluster.runs]
+    done = cluster.uqsweep(*run, UQSWEEP_CACHE=str(cluster.runs / "cache"))
+    assert done.returncode == 0, done.stderr
+    assert len({source.node for source in sources(cluster.runs / "tuned")}) >= 2
+    assert len(list((cluster.runs / "tuned").glob("weights/*/*.safetensors"))) == 4
+
+
 def test_a_gpu_is_shared_a_late_worker_gets_work_and_a_killed_one_loses_nothing(cluster, tmp_path):
     """From here on, the tests end nodes."""
     sweep, gate = gated_sweep(tmp_path, 60, name="shaken", tracking=NO_MLFLOW, resources={"gpus": 0.5})

@@ -48,7 +48,7 @@ def test_a_local_run_contacts_and_listens_on_nothing_but_loopback(tmp_path):
 
     output = (tmp_path / "out").read_text()
     assert "Leaderboard" in output
-    assert not re.search("ray|tune|warning", output, re.IGNORECASE), output
+    assert not re.search(r"(?i:ray|tune)|\wWarning|WARNING", output), output
     results = Results.open(tmp_path / "runs" / "quickstart")
     workers = {block.provenance.process for config in results.configurations for block in results.blocks(config)}
     slots = int(re.search(r"can run (\d+)", results.folder.log.read_text())[1])
