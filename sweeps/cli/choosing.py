@@ -28,6 +28,7 @@ from sweeps.cli.options import (
     Thresholds,
     rules_among,
 )
+from uqtrain.errors import InputError
 
 __all__ = ["best", "breakdown", "compare", "predictions", "report", "results"]
 
@@ -58,7 +59,8 @@ def best(
     if save:
         print("These are now the sweep's rules. `best --reset --save` goes back to its file's.", file=sys.stderr)
     elif not as_json and any(rules.values()):
-        print("\nAdd --save to make these the rules of `export`, `report` and MLflow.")
+        commands = "`report`" if verdict["imported"] else "`export`, `report`"
+        print(f"\nAdd --save to make these the rules of {commands} and MLflow.")
 
 
 def compare(
@@ -141,10 +143,31 @@ def results(folder: Folder, csv: Csv) -> None:
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
 
 
-def predictions(folder: Folder, csv: Csv, config: Config = None, seed: Seed = 0) -> None:
-    """Write one seed's predictions for its validation and test rows."""
+def predictions(
+    folder: Folder,
+    csv: Csv,
+    config: Config = None,
+    seed: Seed = 0,
+    everything: Annotated[
+        bool, Option("--all", help="Of every configuration and seed, as `import` reads them.")
+    ] = False,
+    column: Annotated[list[str] | None, Option(help="With --all, add this column of the data. Repeatable.")] = None,
+) -> None:
+    """Write one seed's predictions for its validation and test rows, or all predictions."""
     from sweeps.report.spreadsheets import write_csv
 
+    if everything and (config or seed):
+        raise InputError("--all writes every configuration and seed, so leave out --config and --seed.")
+    if column and not everything:
+        raise InputError("--column goes with --all.")
+    if everything:
+        from sweeps.evaluation.results import Results
+        from sweeps.imported.way_out import all_predictions, way_back
+
+        stored = Results.open(folder)
+        rows = write_csv(all_predictions(stored, column or ()), csv)
+        print(f"Wrote {rows:,} rows to {csv}. {way_back(stored, csv)}", file=sys.stderr)
+        return
     with _by_current_rules(folder) as sweep:
         rows = write_csv([sweep.predictions(config, seed=seed)], csv)
     print(f"Wrote {rows:,} rows to {csv}.", file=sys.stderr)
