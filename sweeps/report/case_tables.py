@@ -9,11 +9,20 @@ import pandas as pd
 from sweeps.evaluation.results import ALL, Setup, SplitName
 from sweeps.report.columns import Columns
 from sweeps.report.formats import Amount, Table
+from sweeps.store.state import SweepState
 from uqtrain.metrics import METRICS, Counts
 from uqtrain.metrics.statistics import defined_mean
 from uqtrain.rules import FindingRules
 
-__all__ = ["breakdown", "common_mistakes", "confidently_wrong", "mean_on_test", "per_class", "percentage_uncertainty"]
+__all__ = [
+    "are_numbered",
+    "breakdown",
+    "common_mistakes",
+    "confidently_wrong",
+    "mean_on_test",
+    "per_class",
+    "percentage_uncertainty",
+]
 
 ORDINARY = ("accuracy", "auroc", "f1", "precision", "sensitivity", "specificity", "brier", "ece")
 UNCERTAINTY = ("uacc", "uauroc", "uf1", "upre", "usen", "uspe", "tc", "tu", "fc", "fu")
@@ -119,9 +128,17 @@ def confidently_wrong(setup: Setup) -> Table:
     caption = "Validation and test rows that were wrong and not referred. Check their labels first."
     if sweep.manifest.has_findings:
         caption += " Overlooked findings come before false alarms."
-    if sweep.manifest.encoding.get("kind") == "table" and sweep.spec.data.id is None:
-        caption += " The table's rows are numbered from 0."
+    if are_numbered(sweep):
+        caption += " Rows are numbered from 0."
     return Table("Most often wrong with confidence", caption, rows)
+
+
+def are_numbered(sweep: SweepState) -> bool:
+    """Whether its ids only count the rows, and so name no patient."""
+    if sweep.manifest.encoding.get("kind") == "table" and sweep.spec.data.id is None:
+        return True
+    ids = sweep.folder.read_rows()[0].tolist()
+    return ids == [str(row) for row in range(len(ids))]
 
 
 def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sweeps.report.imported import imported_facts
 from sweeps.selection.choice import Choice
 from sweeps.store.state import SweepState
 from uqtrain.errors import counted
@@ -16,7 +17,7 @@ def moment(when: datetime) -> str:
 
 def source_and_size(sweep: SweepState) -> str:
     data, rows, groups = sweep.spec.data, len(sweep.labels), len(set(sweep.groups))
-    source = getattr(data, data.source or "", "arrays")
+    source = "Imported predictions" if sweep.manifest.imported else getattr(data, data.source or "", "arrays")
     return f"{getattr(source, 'name', source)}: {rows:,} rows" + (f" in {groups:,} groups" if groups < rows else "")
 
 
@@ -48,4 +49,4 @@ def facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
         f"ending on {moment(datetime.fromtimestamp(max(source.finished for source in sources)))}",
         "Versions": ", ".join(f"{package} {version}" for package, version in manifest.versions.items()),
     }
-    return {name: text for name, text in found.items() if text}
+    return {name: text for name, text in (found | imported_facts(sweep)).items() if text}

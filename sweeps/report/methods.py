@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sweeps.definition.requirement import Requirement
 from sweeps.report.formats import exact_text
+from sweeps.report.imported import imported_methods
 from sweeps.report.references import REFERENCES
 from sweeps.report.robustness_tables import is_of
 from sweeps.selection.choice import Choice
@@ -56,11 +57,13 @@ class Methods(NamedTuple):
 
 
 def methods(sweep: SweepState, choice: Choice, verdict: dict[str, Any]) -> Methods:
+    if sweep.manifest.imported:
+        origin = imported_methods(sweep)
+    else:
+        origin = [*_features(sweep), *_splits(sweep, choice.winner.evaluation.seeds), *_models(sweep)]
     sentences = [
         *_data(sweep),
-        *_features(sweep),
-        *_splits(sweep, choice.winner.evaluation.seeds),
-        *_models(sweep),
+        *origin,
         *_rule(choice),
         *_chosen(sweep, choice),
         *_intervals(sweep, verdict),
@@ -93,7 +96,7 @@ def _features(sweep: SweepState) -> Iterable[str]:
     tuned = [config for config in trained if config.params["method"] == "finetune"]
     frozen = [config for config in trained if config not in tuned]
     for configs, role in (frozen, "Features came from the frozen backbone"), (tuned, "Fine-tuning began from"):
-        if backbones := {each.params.get("backbone") or encoding.get("backbone") for each in configs} - {None}:
+        if backbones := {each.params.get("backbone") or encoding.get("backbone", "") for each in configs} - {""}:
             names = [name + (" (Cohen et al. 2022)" if name.startswith("xrv:") else "") for name in sorted(backbones)]
             yield f"{role} {_listed(names, 'or')}."
     if data.augment:
@@ -179,7 +182,7 @@ def _chosen(sweep: SweepState, choice: Choice) -> Iterable[str]:
         if config.blend
         else _kinds([config]) + (f", with {settings}" if settings else "")
     )
-    yield f"The choice was {model}."
+    yield f"The choice was {config.label if sweep.manifest.imported else model}."
     if config.params.get("calibration") == "temperature":
         yield "It was calibrated by temperature scaling (Guo et al. 2017), on part of the training cases."
     threshold = "" if choice.winner.findings else f", and its threshold {exact_text(rule.threshold)}"

@@ -18,7 +18,7 @@ function show(step, moved) {
   byId("saving").hidden = byId("back").hidden = !step.command;
   byId("untouched").hidden = Boolean(step.command);
   byId("command").replaceChildren(...unbroken(step.command ?? ""));
-  byId("set-aside").textContent = step.set_aside.length ? `It sets aside the sweep file's ${step.set_aside.join(" and ")}.` : "";
+  byId("set-aside").textContent = step.set_aside.length ? `It sets aside the sweep's own ${step.set_aside.join(" and ")}.` : "";
   byId("by-finding")?.replaceChildren(...step.findings.map(tableRow));
   for (const kind of Object.keys(FIGURE_OF)) {
     placeSlider(kind, kind === moved ? steps[kind].indexOf(step) : positionThatHolds(kind, step), kind === moved);
@@ -57,7 +57,7 @@ function tableRow(texts) {
 }
 
 async function drawCurve() {
-  await Bokeh.embed.embed_item(curve);
+  await Bokeh.embed.embed_item(curve, "curve");
   const [chart] = Bokeh.documents;
   const { selected } = chart.get_model_by_name("budgets");
   selected.properties.indices.change.connect(() => {

@@ -14,6 +14,7 @@ import jinja2
 
 from sweeps.evaluation.results import Results
 from sweeps.report import choice_tables, contents, facts, glossary, summary, trade_off, trade_off_chart, wording
+from sweeps.report.case_tables import are_numbered
 from sweeps.report.columns import Columns
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import in_thousands
@@ -127,14 +128,11 @@ def write_report(
 
 def _disclosed(sweep: Results, wrong: Sequence[Mapping[str, Any]], pictures: Mapping[str, bytes]) -> str | None:
     """What the page tells of single patients. A row's number tells nothing to those who lack the table."""
-    cases = len({row["id"] for row in wrong})
-    if pictures:
-        return f"{counted(len(pictures), 'image')} of patients, and {counted(cases, 'file path')}"
-    if cases and sweep.manifest.encoding.get("kind") == "images":
-        return counted(cases, "file path") + " of patients' images"
-    if sweep.spec.data.id or not all(row["id"].isdigit() for row in wrong):
-        return f"the ids of {counted(cases, 'case')}" if cases else None
-    return None
+    if not (cases := len({row["id"] for row in wrong})) or are_numbered(sweep):
+        return None
+    if sweep.manifest.encoding.get("kind") != "images":
+        return f"the ids of {counted(cases, 'case')}"
+    return f"{counted(len(pictures), 'image')} of patients, and {counted(cases, 'file path')}"
 
 
 @cache

@@ -36,7 +36,7 @@ def in_plain_words(winner: Setup, verdict: dict[str, Any]) -> str:
     if not has_findings:
         return text
     predictions = winner.predictions("test")
-    cases = predictions.mean(winner.rule(predictions.outputs).uncertain.any(-1)).mean()
+    cases = predictions.mean(np.max(winner.rule(predictions.outputs).uncertain, -1)).mean()
     return (
         f"It makes one decision for each finding of a case. {text} {cases:.0%} of cases are referred for some finding."
     )

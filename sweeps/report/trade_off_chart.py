@@ -4,6 +4,7 @@ from typing import Any
 
 from bokeh import models
 from bokeh.embed import json_item
+from bokeh.models.annotations.legends import Legend, LegendItem
 from bokeh.resources import Resources
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -33,7 +34,7 @@ def interactive(steps: Steps) -> dict[str, Any]:
     dots = plot.add_glyph(budgets, _marker(size=6, fill_color=BLUE, line_color=None), nonselection_glyph=None)
     ring = plot.add_glyph(current, _marker(size=18, fill_color=None, line_color="black", line_width=2))
     mark = plot.add_glyph(chosen, _marker(size=14, marker="diamond", fill_color=ORANGE, line_color="white"))
-    font = {"axis_label_text_font_style": "normal", "major_label_text_font_size": "12px"}
+    font: dict[str, Any] = {"axis_label_text_font_style": "normal", "major_label_text_font_size": "12px"}
     across = models.LinearAxis(axis_label=_X, formatter=models.NumeralTickFormatter(format="0%"), **font)
     up = models.LinearAxis(axis_label=_Y, **font)
     plot.add_layout(across, "below")
@@ -41,10 +42,10 @@ def interactive(steps: Steps) -> dict[str, Any]:
     plot.add_layout(models.Grid(dimension=0, axis=across))
     plot.add_layout(models.Grid(dimension=1, axis=up))
     named = {"the best for each budget": dots, "the choice on this page": mark, "where the sliders are": ring}
-    plot.add_layout(models.Legend(items=[models.LegendItem(label=k, renderers=[v]) for k, v in named.items()]))
+    plot.add_layout(Legend(items=[LegendItem(label=k, renderers=[v]) for k, v in named.items()]))
     tips = [("referred", "@referred{0.0%}"), ("missed per 1,000", "@missed{0.0}")]
     plot.add_tools(models.HoverTool(tooltips=tips, renderers=[dots], limit=1), models.TapTool(renderers=[dots]))
-    return dict(json_item(plot, "curve"))
+    return dict(json_item(plot))
 
 
 @chart

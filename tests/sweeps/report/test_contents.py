@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from scipy.stats import binomtest
 from sklearn import metrics as sk
 
@@ -128,6 +129,25 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
     alone = of(one_seed[1]).text()
     assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|for calibration", alone)
     assert "Each finding had its own cut" in of(Results.open(with_findings.folder)).paragraph
+
+
+def test_imported_models_are_named_and_not_described(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", NO_MLFLOW["uri"])
+    rng, labels = np.random.default_rng(0), np.arange(200) % 2
+    ill = {name: expit(2 * labels - 1 + rng.normal(size=(2, 200))) for name in ("boosting", "finetune")}
+    with warnings.catch_warnings(action="ignore"):  # That there is no MLflow.
+        sweep = sweeps.import_predictions(
+            {name: np.stack([1 - each, each], -1) for name, each in ill.items()},
+            labels,
+            np.repeat(["validation", "test"], 100),
+            ids=np.arange(200) + 90_000,
+            name="theirs",
+            runs=tmp_path,
+        )
+    with pytest.warns(UserWarning, match=r"holds the ids of \d+ cases"):
+        told = (sweep.report().parent / "methods.txt").read_text()
+    assert "2 models (boosting, finetune), which had been trained and split beforehand, over 2 seeds" in told
+    assert not re.search("We trained|gradient|Fine-tun|fine-tun|standardised|at random", told)
 
 
 def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_path):
