@@ -17,6 +17,7 @@ from uqtrain.metrics.statistics import defined_mean
 __all__ = ["for_the_page", "table"]
 
 _CELLS = {"tc": "right, kept", "fu": "right, referred", "tu": "wrong, referred", "fc": "wrong, kept: missed"}
+_CLEARLY_FEWER = 0.85
 _ROUND_BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.7)
 _ROUND_CATCHES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -31,6 +32,7 @@ def for_the_page(found: TradeOff, chosen: Candidate, folder: str) -> dict[str, A
             "budgets": [_step(step, folder) for step in found.budgets],
             "catches": [_step(step, folder) for step in found.catches],
         },
+        "better": _better_within_its_budget(found, chosen),
         "tables": [
             (_round_steps("If you can refer only so many", "refer at most", budgets), _step(budgets[5], folder)),
             (_round_steps("If you must catch so many errors", "catch at least", catches), _step(catches[4], folder)),
@@ -49,6 +51,18 @@ def table(found: TradeOff, folder: str) -> Table:
         for step in [*found.budgets, *found.catches]
     ]
     return Table("The trade-off", "Validation rows. Cells are shares of all cases.", rows)
+
+
+def _better_within_its_budget(found: TradeOff, chosen: Candidate) -> str | None:
+    """Why the choice lies above the curve, if it does: its objective was not the errors missed."""
+    own = _figures(chosen)
+    cheaper = [s for s in found.budgets if not s.winner.shortfall and _figures(s.winner)["referred"] <= own["referred"]]
+    if not cheaper or (missed := _figures(cheaper[-1].winner)["fc"]) >= _CLEARLY_FEWER * own["fc"]:
+        return None
+    return (
+        f"The choice on this page was not made to miss the fewest errors. A budget of {cheaper[-1].share:.0%} refers "
+        f"no more, and on validation misses {1000 * missed:.1f} per 1,000 against its {1000 * own['fc']:.1f}."
+    )
 
 
 def _round_steps(title: str, aim: str, steps: list[Step]) -> Table:

@@ -35,13 +35,18 @@ def interactive(steps: Steps) -> dict[str, Any]:
     ring = plot.add_glyph(current, _marker(size=18, fill_color=None, line_color="black", line_width=2))
     mark = plot.add_glyph(chosen, _marker(size=14, marker="diamond", fill_color=ORANGE, line_color="white"))
     font: dict[str, Any] = {"axis_label_text_font_style": "normal", "major_label_text_font_size": "12px"}
-    across = models.LinearAxis(axis_label=_X, formatter=models.NumeralTickFormatter(format="0%"), **font)
+    percent: Any = models.NumeralTickFormatter(format="0%")  # Bokeh's stubs allow only the default kind.
+    across = models.LinearAxis(axis_label=_X, formatter=percent, **font)
     up = models.LinearAxis(axis_label=_Y, **font)
     plot.add_layout(across, "below")
     plot.add_layout(up, "left")
     plot.add_layout(models.Grid(dimension=0, axis=across))
     plot.add_layout(models.Grid(dimension=1, axis=up))
-    named = {"the best for each budget": dots, "the choice on this page": mark, "where the sliders are": ring}
+    named: dict[str, Any] = {
+        "the best for each budget": dots,
+        "the choice on this page": mark,
+        "where the sliders are": ring,
+    }
     plot.add_layout(Legend(items=[LegendItem(label=k, renderers=[v]) for k, v in named.items()]))
     tips = [("referred", "@referred{0.0%}"), ("missed per 1,000", "@missed{0.0}")]
     plot.add_tools(models.HoverTool(tooltips=tips, renderers=[dots], limit=1), models.TapTool(renderers=[dots]))

@@ -126,7 +126,7 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
         assert part in told.paragraph
     cited = re.findall(r"(\w+)(?: et al\.| and \w+)? (\d{4})\)", told.paragraph)
     assert {author for author, _ in cited} == {reference.split()[0] for reference in told.references}
-    alone = of(one_seed[1]).text()
+    alone = of(one_seed[1]).paragraph
     assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|for calibration", alone)
     assert "Each finding had its own cut" in of(Results.open(with_findings.folder)).paragraph
 

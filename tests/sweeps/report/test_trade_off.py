@@ -9,9 +9,11 @@ import pytest
 from playwright.sync_api import expect
 
 import sweeps
+from sweeps.definition.spec import RuleChanges
 from sweeps.evaluation.results import Results
 from sweeps.report import trade_off as shown
 from sweeps.selection.choice import choose
+from sweeps.selection.criteria import Criteria
 from sweeps.selection.trade_off import BUDGETS, CATCHES, trade_off
 from tests.support import NO_MLFLOW, command, run_here
 from uqtrain.data.splits import Role
@@ -138,6 +140,15 @@ def test_listed_thresholds_are_kept_unless_there_is_only_one(tmp_path, threshold
     found = trade_off(results, choose(results))
     for steps in (found.budgets, found.catches):
         assert ({step.winner.threshold for step in steps} <= set(thresholds)) == are_kept
+
+
+def test_it_says_so_if_a_budget_would_miss_fewer_errors_and_refer_no_more(clinic):
+    def remark(**rules):
+        choice = choose(clinic, Criteria.current(clinic, RuleChanges(**rules)))
+        return shown.for_the_page(trade_off(clinic, choice), choice.winner, "")["better"]
+
+    assert remark(refer=0.3) is None
+    assert "refers no more" in remark(by="epistemic", require="coverage<=0.7")
 
 
 def test_other_test_labels_change_nothing_in_it(clinic, report):
