@@ -9,6 +9,7 @@ from typing import Any
 from sweeps.definition.description import describe_data
 from sweeps.definition.guesses import Guess, guess_keys
 from sweeps.definition.reading import is_positive_guessed
+from uqtrain.data.packing import table_name
 from uqtrain.errors import InputError
 
 __all__ = ["starter_file"]
@@ -80,7 +81,7 @@ def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str
         raise InputError(f"There is no file or folder {path}.")
     guess = guess_keys(path, target)
     source, inputs = guess.source, guess.inputs
-    name = re.sub(r"[^\w-]+", "-", path.resolve().stem).strip("-")[:60] or "sweep"
+    name = re.sub(r"[^\w-]+", "-", table_name(path.resolve())).strip("-")[:60] or "sweep"
     shown = path if path.is_absolute() else Path(os.path.relpath(path.resolve(), folder.resolve()))
     lines = [
         f"  {f'{key}: {_yaml(value)}':25}{f' # {_COMMENTS[key]}' if key in _COMMENTS else ''}".rstrip()

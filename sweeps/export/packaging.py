@@ -29,8 +29,8 @@ from uqtrain.model import DESCRIPTION, GUARD, Model
 
 __all__ = ["export"]
 
-_NEEDS = ("torch", "numpy", "pandas", "safetensors", "scipy")
-_NEEDS_FOR_IMAGES = ("pillow", "pydicom", "timm", "torchvision", "torchxrayvision")
+_NEEDS = ("torch", "numpy", "pandas", "pyarrow", "safetensors", "scipy")
+_NEEDS_FOR_IMAGES = ("imagecodecs", "pillow", "pydicom", "timm", "torchvision", "torchxrayvision")
 
 
 def export(

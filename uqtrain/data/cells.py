@@ -12,8 +12,11 @@ import pandas as pd
 
 from uqtrain.data.delimited import read_delimited
 from uqtrain.data.numerals import is_number
-from uqtrain.data.spelling import as_text, find_column, match_name, unify_spellings
-from uqtrain.errors import InputError, suggest
+from uqtrain.data.packing import opened, refuse_other_content
+from uqtrain.data.spelling import as_text, find_column, unify_spellings
+from uqtrain.data.typed_files import TYPED_SUFFIXES, read_typed_file
+from uqtrain.data.workbooks import WORKBOOK_SUFFIXES, Merged, read_sheet
+from uqtrain.errors import InputError
 
 __all__ = [
     "UNNAMED",
@@ -27,8 +30,6 @@ __all__ = [
 ]
 
 UNNAMED = "Unnamed: {}"  # As pandas names them, so that a file and its DataFrame agree.
-_EXCEL = {".xlsx", ".xlsm", ".xls"}
-_PARQUET = {".parquet", ".pq"}
 _SAMPLE_ROWS = 200
 
 
@@ -44,7 +45,7 @@ def read_cells(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Delimited text, Excel or Parquet as stripped text, with "" for an empty cell.
+    """A table in any format as stripped text, with "" for an empty cell.
 
     Args:
         header: False names the columns "1", "2", ...; None expects a header and checks that it is one.
@@ -66,21 +67,13 @@ def read_typed_cells(
     sheet: str | None = None,
 ) -> pd.DataFrame:
     """Like `read_cells`, but columns stored as numbers stay so, and errors leave the path to `naming`."""
-    path = Path(path)
-    if not path.is_file():
-        raise InputError("This is a folder, not a table." if path.is_dir() else "There is no such file.")
-    if path.suffix.lower() in _PARQUET:
-        with _reading("Parquet"):
-            frame = pd.read_parquet(path)
-        return frame_cells(frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True))
-    if path.suffix.lower() in _EXCEL:
-        stored = _read_sheet(path, sheet)
-        stored.index = pd.RangeIndex(1, len(stored) + 1, name="row")
-        grid = pd.DataFrame({position: as_text(stored[position]) for position in stored.columns})
-        cells, positions = _find_table(grid, pd.Series(grid.shape[1], stored.index), header)
-        typed = stored.loc[cells.index, positions].set_axis(cells.columns, axis=1)
-        return _tidy(typed.where(cells != "").infer_objects())
-    return _find_table(*read_delimited(path, sep=sep, encoding=encoding), header)[0]
+    with opened(Path(path)) as (stream, suffix):
+        if suffix in TYPED_SUFFIXES:
+            return frame_cells(read_typed_file(stream, suffix, encoding))
+        if suffix in WORKBOOK_SUFFIXES:
+            return _sheet_cells(*read_sheet(stream, sheet), header)
+        refuse_other_content(stream)
+        return _find_table(*read_delimited(stream, sep=sep, encoding=encoding), header)[0]
 
 
 def frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
@@ -100,22 +93,31 @@ def naming(path: Path) -> Iterator[None]:
         raise type(error)(f"{path}: {error}") from error
 
 
-@contextmanager
-def _reading(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Each engine has its own zip, XML and Arrow errors for a damaged file.
-        raise InputError(f"The file cannot be read as {kind}: {error}") from error
+def _sheet_cells(stored: pd.DataFrame, merged: list[Merged], header: bool | None) -> pd.DataFrame:
+    """Every cell of a merge gets its value, but a title, a heading or a footnote is not repeated across its row."""
+    rows = pd.RangeIndex(1, len(stored) + 1, name="row")
+    values, fields = stored.to_numpy(object, copy=True), pd.Series(stored.shape[1], rows)
+    for down, across in merged:
+        values[down, across[0]] = values[down[0], across[0]]
+    if merged:
+        grid = _text_grid(pd.DataFrame(values, rows))
+        top = _table_rows(grid, fields, header)[0] - 1
+        body = top
+        if header is not False:  # Of a header several rows high, the last names the columns.
+            body = max((down.stop for down, _ in merged if top in down), default=top + 1)
+            values[: body - 1] = ""
+        has_others = (grid != "").sum(axis=1).to_numpy() > 1
+        for down, across in merged:
+            if down[0] >= body and has_others[down[0]]:
+                values[np.ix_(down, across)] = values[down[0], across[0]]
+    stored = pd.DataFrame(values, rows, dtype=object)
+    cells, positions = _find_table(_text_grid(stored), fields, header)
+    typed = stored.loc[cells.index, positions].set_axis(cells.columns, axis=1)
+    return _tidy(typed.where(cells != "").infer_objects())
 
 
-def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
-    with _reading("Excel"):
-        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    if sheet is None:  # Pass over a cover sheet.
-        return max(sheets.values(), key=lambda stored: min(*stored.shape, 2))
-    if (name := match_name(sheets, sheet)) is None:
-        raise InputError(f"data.sheet: there is no sheet {sheet!r}. {suggest(sheet, sheets)}")
-    return sheets[name]
+def _text_grid(stored: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({position: as_text(stored[position]) for position in stored.columns})
 
 
 def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
@@ -127,11 +129,7 @@ def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
 def _find_table(grid: pd.DataFrame, fields: pd.Series, header: bool | None) -> tuple[pd.DataFrame, list[int]]:
     """The table within a grid of text whose rows have `fields` fields, and its columns' positions."""
     filled = grid != ""
-    kept = filled.any(axis=1)
-    if not kept.any():
-        raise InputError("The file is empty.")
-    rows = grid.index[kept]
-    rows = rows[_count_titles(grid.loc[rows[:_SAMPLE_ROWS]], fields, header) :]
+    rows = _table_rows(grid, fields, header)
     first = grid.loc[rows[0]]
     used = np.flatnonzero(filled.loc[rows].any()).tolist()
 
@@ -160,6 +158,14 @@ def _find_table(grid: pd.DataFrame, fields: pd.Series, header: bool | None) -> t
     if body.empty:
         raise InputError("The file has column names but no rows of data.")
     return grid.loc[body, used].set_axis(names, axis=1), used
+
+
+def _table_rows(grid: pd.DataFrame, fields: pd.Series, header: bool | None) -> pd.Index:
+    """The rows that are neither blank nor above the table."""
+    rows = grid.index[(grid != "").any(axis=1)]
+    if rows.empty:
+        raise InputError("The file is empty.")
+    return rows[_count_titles(grid.loc[rows[:_SAMPLE_ROWS]], fields, header) :]
 
 
 def _count_titles(top: pd.DataFrame, fields: pd.Series, header: bool | None) -> int:

@@ -3,37 +3,48 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
 from itertools import islice
-from pathlib import Path
-from typing import TextIO
+from typing import IO, TextIO
 
 import pandas as pd
 
 from uqtrain.errors import InputError
 
-__all__ = ["read_delimited"]
+__all__ = ["decoded", "read_delimited"]
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it may be a decimal comma.
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
 _SAMPLE_LINES = 200
 
 
-def read_delimited(path: Path, *, sep: str | None, encoding: str | None) -> tuple[pd.DataFrame, pd.Series]:
+def read_delimited(stream: IO[bytes], *, sep: str | None, encoding: str | None) -> tuple[pd.DataFrame, pd.Series]:
     """Every record as stripped text, and its number of fields, both indexed by its line in the file."""
     try:
-        with path.open(encoding=encoding or "utf-8") as stream:
-            return _read(stream, sep)
+        with decoded(stream, encoding) as text:
+            return _read(text, sep)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(f"The file cannot be split into cells; is a quote left open? {error}") from error
+
+
+@contextmanager
+def decoded(stream: IO[bytes], encoding: str | None) -> Iterator[TextIO]:
+    try:
+        text = TextIOWrapper(stream, encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(f"data.encoding: {encoding!r} is not the name of a text encoding.") from error
+    try:
+        with text:
+            yield text
     except UnicodeError as error:
         raise InputError(
             f"The file is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its encoding with "
             "data.encoding (such as cp1252 or utf-16)."
         ) from error
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(f"The file cannot be split into cells; is a quote left open? {error}") from error
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from error
-    except LookupError as error:
-        raise InputError(f"data.encoding: {encoding!r} is not the name of a text encoding.") from error
 
 
 def _read(stream: TextIO, sep: str | None) -> tuple[pd.DataFrame, pd.Series]:

@@ -56,6 +56,8 @@ def train_stack(
     with global_seed(seeds[0], streams.device):
         network = kind(problem.inputs, target.outputs, settings, streams)
         training_losses, validation_losses = train(network, problem, settings)
+    if isinstance(network, UnstackedNetworks):
+        network.require_random_passes(settings, problem.inputs)
 
     for position, seed in enumerate(seeds):
         _check_loss(training_losses[position], problem, seed)

@@ -1,20 +1,23 @@
 """A user's ordinary `nn.Module` behind the stack's interface. Its copies run one after another."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from uqtrain.engine.streams import Streams
+from uqtrain.errors import InputError
 from uqtrain.methods import get_method
 from uqtrain.settings import Settings
 
 __all__ = ["UnstackedNetworks", "global_seed"]
 
-_DROPOUT_LAYERS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+_DROPOUT_FUNCTIONS = (functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d)
 
 
 @contextmanager
@@ -78,6 +81,18 @@ class UnstackedNetworks(nn.Module):
     def penalty(self) -> float:
         return 0.0
 
+    def require_random_passes(self, settings: Settings, inputs: int) -> None:
+        """Refuse a module whose passes would all be alike, since it would be ranked as a Monte Carlo method."""
+        has_noise = settings.dropout > 0 or "dropout" not in get_method(settings.method).settings
+        if not has_noise or (self.passes or 1) == 1:
+            return
+        probe = torch.linspace(-1, 1, 2 * inputs, device=self.streams.device).view(inputs, 2)
+        if not self.sample(0).is_random(probe):
+            raise InputError(
+                f"{settings.method} has `passes` among its settings, but its passes are all alike. Call nn.Dropout or "
+                "F.dropout in its forward, outside any `if self.training`, or take `passes` out of its settings."
+            )
+
     def sample(self, position: int) -> "SampledModules":
         return SampledModules(self.eval(), self.streams.seeds[position])
 
@@ -89,19 +104,35 @@ class SampledModules:
         self.networks, self.seed = networks, seed
         self.tensors = {name: tensor.contiguous() for name, tensor in networks.state_dict().items()}
         self.values_per_row = 256
-        if networks.passes:
-            for module in networks.modules():
-                if isinstance(module, _DROPOUT_LAYERS):
-                    module.register_forward_hook(_drop_alike_in_every_row)
 
     def __call__(self, x: Tensor) -> Tensor:
+        with _DropoutOn() if self.networks.passes else nullcontext():
+            return self._passes(x)
+
+    @torch.no_grad()
+    def is_random(self, x: Tensor) -> bool:
+        """Whether dropout reaches these rows, or the passes differ by some other means."""
+        with _DropoutOn() as dropout:
+            passes = self._passes(x)
+        return dropout.was_called or not bool((passes == passes[:, :1]).all())
+
+    def _passes(self, x: Tensor) -> Tensor:
         rows = x.expand(len(self.networks.members), -1, -1)
         with global_seed(self.seed, x.device):
             return torch.stack([self.networks(rows) for _ in range(self.networks.passes or 1)], 1)
 
 
-def _drop_alike_in_every_row(module: nn.Module, _: object, output: Tensor) -> Tensor:
-    # Drawn on the CPU, so that a model trained on a GPU replays the same masks without one.
-    mask = module.train().forward(torch.ones(1, *output.shape[1:]))
-    module.eval()
-    return output * mask.to(output.device)
+class _DropoutOn(TorchFunctionMode):
+    """Turns on the dropout functions, which the layers call too, while batch norm and the like stay in eval mode."""
+
+    was_called = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func not in _DROPOUT_FUNCTIONS or kwargs["training"]:
+            return func(*args, **kwargs)
+        self.was_called = True
+        # One mask for all rows, drawn on the CPU so that a model trained on a GPU replays it without one.
+        values = args[0]
+        mask = func(torch.ones(1, *values.shape[1:]), kwargs["p"], training=True).to(values.device)
+        return values.mul_(mask) if kwargs["inplace"] else values * mask

@@ -12,7 +12,7 @@ from uqtrain.errors import InputError
 from uqtrain.files import file_digest
 from uqtrain.images.backbones import Pretrained, factory_of
 from uqtrain.images.cache import FeatureCache
-from uqtrain.images.decoding import decode
+from uqtrain.images.decoding import HEAD_BYTES, decode, revision
 from uqtrain.images.extractor import BATCH_VIEWS, Batch, Extractor, ImageFile, Mapper
 from uqtrain.images.pictures import UnreadableError
 
@@ -106,11 +106,12 @@ def _compute(
 
 
 def _content_of(path: Path) -> str:
-    """The digest of an image file's bytes."""
+    """The digest of an image file's bytes, and the revision of their decoding."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UnreadableError(f"the file is over the limit of {MAX_FILE_BYTES >> 30} GiB")
-        return file_digest(path)
+        with path.open("rb") as file:
+            return file_digest(path) + revision(file.read(HEAD_BYTES))
     except OSError as error:
         raise UnreadableError(error.strerror) from error
 
@@ -134,6 +135,6 @@ def _read(request: _Request) -> ImageFile:
         data = request.path.read_bytes()
     except OSError as error:
         raise InputError(f"{request.path} can no longer be read: {error.strerror}.") from error
-    if hashlib.sha256(data).hexdigest() != request.content:  # Its features would be cached as another's.
+    if hashlib.sha256(data).hexdigest() + revision(data) != request.content:  # Its features would be cached as another's.
         raise InputError(f"{request.path} changed while the images were being read. Run again.")
     return ImageFile(request.id, request.content, data, request.views)

@@ -1,6 +1,8 @@
 """The one form that every image file is decoded into."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeAlias
 
 import numpy as np
@@ -11,22 +13,37 @@ __all__ = [
     "UnreadableError",
     "as_8_bit",
     "check_size",
+    "depth_of",
     "pixel_digest",
     "stretch",
     "to_unit_range",
+    "unreadable_as",
 ]
 
 Picture: TypeAlias = np.ndarray
 """float32 from 0 (black) to 1 (white), upright; `[height, width]` if grey, else `[height, width, 3]`."""
 
-# Part of the cache's key. Raise it when decoding, augmentation or a backbone's preprocessing changes.
+# Part of the cache's key. Raise it when augmentation or a backbone's preprocessing changes: earlier models are then
+# refused. A file that was decoded wrongly needs only a new `decoding.revision`.
 PREPROCESSING = 1
 MAX_PIXELS = 100_000_000
-_USUAL_DEPTHS = (8, 10, 12, 14, 16)
+_SHALLOW_DEPTHS = (8, 10, 12, 14)
+_MOST_STRAYS = 0.002  # A share of the pixels.
 
 
 class UnreadableError(Exception):
     """A file that does not hold one usable image. The message says why, without naming the file."""
+
+
+@contextmanager
+def unreadable_as(reason: str) -> Iterator[None]:
+    """Give this reason for whatever a decoder raises. Each has errors of its own, which tell a user nothing."""
+    try:
+        yield
+    except (UnreadableError, MemoryError):
+        raise
+    except Exception as error:
+        raise UnreadableError(reason) from error
 
 
 def check_size(width: int, height: int) -> None:
@@ -43,9 +60,24 @@ def to_unit_range(values: np.ndarray) -> Picture:
         return values.astype(np.float32) if low >= 0 and high <= 1 else stretch(values)
     if low < 0 or high > 0xFFFF:
         return stretch(values)
-    # Detectors give 10 to 14 bits, which would be nearly black on the scale of their 16-bit container.
-    depth = next(depth for depth in _USUAL_DEPTHS if int(high) < 2**depth)
-    return values.astype(np.float32) / (2**depth - 1)
+    return np.minimum(values.astype(np.float32) / (2 ** depth_of(values) - 1), 1)
+
+
+def depth_of(values: np.ndarray) -> int:
+    """How many of their 16 bits these values use. A detector's 10 to 14 would be nearly black on the scale of 16.
+
+    Marks and borders in the container's white do not count. Nor do a few pixels far above all others, such as a
+    faulty one or the edges of a letter.
+
+    >>> depth_of(np.arange(4000)), depth_of(np.r_[:4000, 30000, 65535]), depth_of(np.r_[:4098])
+    (12, 12, 14)
+    """
+    counts = np.bincount(values.ravel().astype(np.intp), minlength=2**16)[:-1]
+    for depth in _SHALLOW_DEPTHS:
+        near, far = counts[2**depth : 2 ** (depth + 1)].sum(), counts[2 ** (depth + 1) :].sum()
+        if near <= far / 2 and near + far <= _MOST_STRAYS * counts[1:].sum():
+            return depth
+    return 16
 
 
 def stretch(values: np.ndarray) -> Picture:
