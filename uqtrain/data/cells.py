@@ -105,6 +105,7 @@ def _sheet_cells(stored: pd.DataFrame, merged: list[Merged], header: bool | None
         body = top
         if header is not False:  # Of a header several rows high, the last names the columns.
             body = max((down.stop for down, _ in merged if top in down), default=top + 1)
+            values[body - 1] = np.where(values[body - 1] == "", values[top], values[body - 1])
             values[: body - 1] = ""
         has_others = (grid != "").sum(axis=1).to_numpy() > 1
         for down, across in merged:

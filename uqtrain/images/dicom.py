@@ -22,6 +22,8 @@ _FLUOROSCOPY = (uid.XRayAngiographicImageStorage, uid.XRayRadiofluoroscopicImage
 
 
 def read_dicom(data: bytes) -> Picture:
+    if data[128:132] != b"DICM":  # pydicom knows the marker only after a preamble.
+        data = data.removeprefix(b"DICM")
     with unreadable_as("a DICOM file whose header is damaged or cut short"):
         file = pydicom.dcmread(BytesIO(data), force=True)
         stored = stored_values(file)

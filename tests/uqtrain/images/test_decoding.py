@@ -1,8 +1,10 @@
 from io import BytesIO
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
+import tifffile
 from PIL import Image
 
 from tests.uqtrain.images.samples import dicom, encoded, every_form, film
@@ -17,6 +19,50 @@ FORMS = every_form(GREY)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_picture(form):
     np.testing.assert_array_equal(as_8_bit(decode(FORMS[form])), GREY)
+
+
+TWELVE = np.rint(GREY * (4095 / 255)).astype(np.uint16)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize(
+    ("place", "value"), [(np.s_[0, 0], 65535), (np.s_[0, :3], 50000), (np.s_[:20], 65535)], ids=["dot", "hot", "border"]
+)
+def test_marks_do_not_darken_a_film_of_fewer_bits(bits, place, value):
+    stored, expected = np.rint(GREY * ((2**bits - 1) / 255)).astype(np.uint16), GREY.copy()
+    stored[place], expected[place] = value, 255
+    for data in (encoded(stored), encoded(stored, "TIFF"), dicom(stored)):
+        np.testing.assert_array_equal(as_8_bit(decode(data)), expected)
+
+
+def test_a_small_bright_object_is_no_mark():
+    stored = TWELVE.copy()
+    stored[:6, :6] = np.linspace(10_000, 60_000, 36).reshape(6, 6)
+    np.testing.assert_allclose(decode(encoded(stored)), stored / 65535, atol=1e-6)
+
+
+def tiff(samples, **options):
+    buffer = BytesIO()
+    tifffile.imwrite(buffer, samples, photometric="rgb", **options)
+    return buffer.getvalue()
+
+
+def test_channels_of_12_bits_in_16():
+    colour = np.dstack([TWELVE, TWELVE // 2, 4095 - TWELVE])
+    opaque = np.full_like(TWELVE, 65535)
+    forms = [
+        imagecodecs.png_encode(colour),
+        imagecodecs.png_encode(np.dstack([colour, opaque])),
+        tiff(colour, byteorder=">", compression="zlib"),
+        tiff(colour.transpose(2, 0, 1), planarconfig="separate"),
+        tiff(np.rot90(colour), extratags=[(0x0112, "H", 1, 6)]),
+        dicom(colour, "RGB"),
+    ]
+    for data in forms:
+        np.testing.assert_allclose(decode(data), colour / 4095, atol=1e-6)
+    for grey in (np.dstack([TWELVE] * 3), np.dstack([TWELVE, opaque])):
+        np.testing.assert_array_equal(decode(imagecodecs.png_encode(grey)), decode(encoded(TWELVE)))
+    np.testing.assert_allclose(decode(imagecodecs.png_encode(colour * 16)), colour / 4095, atol=1 / 255)
 
 
 def test_colour_is_kept_and_transparency_is_black():
@@ -57,7 +103,7 @@ UNREADABLE = {
     "not a PNG": b"<html>",
     "truncated": encoded(GREY)[:300],
     "3 frames": dicom(np.stack([GREY] * 3)),
-    "less than expected": dicom(GREY)[:-100],
+    "pixels are cut short": dicom(GREY)[:-100],
     "stack of pages": encoded(GREY, "TIFF", save_all=True, append_images=[Image.fromarray(GREY)]),
     "NaN": encoded(np.full((2, 2), np.nan, np.float32), "TIFF"),
 }

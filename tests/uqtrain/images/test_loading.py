@@ -135,6 +135,16 @@ def test_other_weights_or_preprocessing_miss_the_cache(source, cache, tmp_path, 
     assert len(load(source, cache)[1].views) == 6
 
 
+def test_files_whose_decoding_changed_miss_the_cache_and_others_do_not(folder, source, cache, monkeypatch):
+    write(folder / "well/scan.dcm", dicom(film(11)))
+    write(folder / "well/deep.png", film(12).astype(np.uint16))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("uqtrain.images.extraction.revision", lambda head: "")
+        load(source, cache)
+    assert sorted(load(source, cache)[1].views) == [("well/deep.png", 0), ("well/scan.dcm", 0)]
+    assert load(source, cache)[1].views == []
+
+
 def test_groups_join_patients_and_identical_images(folder, cache):
     write(folder / "twin.dcm", dicom(255 - film(1), "MONOCHROME1"))
     shutil.copy(folder / "well/4.png", folder / "copy.png")
