@@ -18,6 +18,7 @@ __all__ = ["decoded", "read_delimited"]
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it may be a decimal comma.
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
 _SAMPLE_LINES = 200
+_SPARE_FIELDS = 200
 
 
 def read_delimited(stream: IO[bytes], *, sep: str | None, encoding: str | None) -> tuple[pd.DataFrame, pd.Series]:
@@ -63,17 +64,27 @@ def _read(stream: TextIO, sep: str | None) -> tuple[pd.DataFrame, pd.Series]:
     # pandas tells neither the line of a record nor its length, so `csv` surveys them first.
     stream.seek(start)
     records = csv.reader(stream, delimiter=sep, skipinitialspace=True)
-    lengths, line = {}, 1
+    lengths, line, width = {}, 1, 1
     for record in records:
         lengths[line] = len(record)
+        if any(record[width:]):
+            width = max(position for position, cell in enumerate(record, 1) if cell)
         line = records.line_num + 1
     fields = pd.Series(lengths).rename_axis("line")
+    # Each column costs time and memory in every row. A spreadsheet may write thousands of empty ones.
+    if width > _SPARE_FIELDS + 2 * (second := fields.nlargest(2).iloc[-1]):
+        raise InputError(
+            f"Line {fields.idxmax()} has {fields.max()} fields, and no other has over {second}. Correct or remove it."
+        )
+    is_padded = fields.max() > width + _SPARE_FIELDS
 
     stream.seek(start)
     grid = pd.read_csv(
         stream,
         sep=sep,
-        names=range(fields.max()),
+        names=range(width if is_padded else fields.max()),
+        usecols=range(width) if is_padded else None,
+        low_memory=not is_padded,  # With `usecols`, pandas refuses a chunk of short lines.
         dtype=str,
         na_filter=False,
         skip_blank_lines=False,

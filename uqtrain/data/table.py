@@ -1,5 +1,6 @@
 """A table as a `Dataset`, and new rows as the features that a model was trained on."""
 
+import json
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -316,7 +317,8 @@ def _filled(column: pd.Series, role: str, *, literal: bool) -> pd.Series:
     if (gaps := (text if literal else blank_missing(text, numbers=False)) == "").any():
         cure = f", or list the column in data.categorical if that is a {role}" if text[gaps].iloc[0] else ""
         if role == "class":
-            cure += ", or give the value a class or null in data.recode"
+            value = json.dumps(text[gaps].iloc[0], ensure_ascii=False)
+            cure += f", or set data.recode to {{{value}: null}} to leave them out (a class in place of null keeps them)"
         raise InputError(
             f"{place(text, gaps)}, but every row needs a {role} ({gaps.sum()} without one). Fill in or "
             f"remove such rows{cure}."

@@ -10,7 +10,7 @@ from uqtrain.data.columns import name_words
 from uqtrain.data.findings import flag_of, is_no_finding
 from uqtrain.data.numerals import blank_missing, parse_numbers
 from uqtrain.data.recoding import Recode, match_label, written_labels
-from uqtrain.data.spelling import as_text, find_column, match_name, name_key
+from uqtrain.data.spelling import as_text, find_column, match_name, name_key, unify_spellings
 from uqtrain.data.suspicions import finding_separator
 from uqtrain.errors import InputError
 
@@ -66,12 +66,12 @@ def guess_target(cells: pd.DataFrame, named: str | None, *, of_images: bool = Fa
         return TargetGuess(tuple(findings), recode=_recode_of_flags(cells[findings], several=True))
     written = as_text(cells[columns[0]])
     if end := _label_end(written):
-        return TargetGuess(columns[0], label_end=end)
+        return TargetGuess(columns[0], label_end=end, recode=_recode_of_gaps(written_labels(written, end)))
     if sep := finding_separator(written):
         has_gaps, says_none = (written == "").any(), any(map(is_no_finding, written.unique()))
         return TargetGuess(columns[0], sep, recode={"": None if says_none else "none"} if has_gaps else None)
     recode = _recode_of_flags(cells[columns], several=False) if _is_finding(written) else None
-    return TargetGuess(columns[0], recode=recode)
+    return TargetGuess(columns[0], recode=recode or _recode_of_gaps(written))
 
 
 def likely_targets(cells: pd.DataFrame) -> list[str]:
@@ -140,10 +140,22 @@ def _recode_of_flags(cells: pd.DataFrame, *, several: bool) -> Recode | None:
     return recode or None
 
 
+def _recode_of_gaps(labels: pd.Series) -> Recode | None:
+    """Rows without a label are left out. Beside one class alone, an empty cell is more likely the other."""
+    values = labels.drop_duplicates()
+    is_gap = blank_missing(values, numbers=False) == ""
+    recode: dict[str, str | None] = dict.fromkeys(sorted(values[is_gap]))
+    classes = unify_spellings(values[~is_gap]).unique()
+    if len(classes) == 1 and "" in recode:
+        recode[""] = "0" if classes[0] == "1" else "no" if flag_of(classes[0]) == 1 else f"not {classes[0]}"
+    return recode or None
+
+
 def _label_end(written: pd.Series) -> str | None:
     """The mark before a record number, if one follows every label."""
+    written = written[written != ""]
     for mark in ".|", "|", "#", ";":
-        if written.str.contains(mark, regex=False).all():
+        if not written.empty and written.str.contains(mark, regex=False).all():
             numbers = written.str.partition(mark)[2].str.strip()
             is_record = numbers.str.fullmatch(r"\d+").all() and numbers.nunique() > len(numbers) / 2
             if is_record and 2 <= written_labels(written, mark).nunique() <= _FEW_VALUES:

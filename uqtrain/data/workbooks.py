@@ -1,5 +1,6 @@
 """A sheet of an Excel workbook, with the cells that are merged in it."""
 
+from io import StringIO
 from typing import IO, Any, NamedTuple
 from zipfile import ZipFile, is_zipfile
 
@@ -44,7 +45,7 @@ def read_sheet(stream: IO[bytes], sheet: str | None) -> tuple[pd.DataFrame, list
 
 def _to_see_merges(stream: IO[bytes]) -> dict[str, Any]:
     if not is_zipfile(stream):
-        return {"formatting_info": True}
+        return {"formatting_info": True, "logfile": StringIO()}  # xlrd would print its remarks.
     # openpyxl then holds every cell as an object, which a large workbook without merges is spared.
     with ZipFile(stream) as parts:
         sheets = [name for name in parts.namelist() if "worksheets/" in name]

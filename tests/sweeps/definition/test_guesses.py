@@ -189,3 +189,18 @@ def test_published_and_troubled_files_pass_from_init_to_check(shared_data, name,
     assert command("init", shared_data / name).status == 0
     checked = command("check", "sweep.yaml")
     assert checked.status == 0 and said in checked.out, checked
+
+
+@pytest.mark.parametrize(
+    ("labels", "recode", "rows", "classes"),
+    [
+        (["ill", "well", "ill", "well", "", "?"], {"": None, "?": None}, 80, ("ill", "well")),
+        (["1", "0", "1", "0", "1", ""], {"": None}, 100, ("0", "1")),
+        (["yes", "", "", "yes", "", ""], {"": "no"}, 120, ("no", "yes")),
+    ],
+)
+def test_rows_without_a_label_get_a_key_that_reads_them(labels, recode, rows, classes):
+    printed, spec = init({"age": np.random.default_rng(0).normal(size=120), "label": labels * 20})
+    dataset = read("sweep.yaml")
+    assert (spec.data.recode, len(dataset), dataset.classes) == (recode, rows, classes)
+    assert 'recode: {"": ' in printed

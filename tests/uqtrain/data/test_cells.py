@@ -33,6 +33,7 @@ FORMS = {
     "blank rows": CLEAN.replace("\n", "\n\n") + "  \n,,\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in the header": CLEAN.replace("label", "label,"),
+    "every column of a spreadsheet": "Ward survey\n" + CLEAN.replace("\n", "," * 16381 + "\n"),
     "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
 }
 
