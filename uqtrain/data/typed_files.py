@@ -1,6 +1,9 @@
 """Formats that name their own columns: Parquet, Feather, Stata, SPSS, SAS and ARFF."""
 
+import pickle
 import re
+import subprocess
+import sys
 from typing import IO
 
 import pandas as pd
@@ -21,6 +24,18 @@ _STATISTICAL = {
     ".xpt": ("SAS", "read_xport"),
 }
 TYPED_SUFFIXES = {".parquet", ".pq", ".feather", ".arff", *_STATISTICAL}
+# A damaged file can crash pyreadstat's process, so it gets one of its own.
+_READSTAT = """
+import io, pickle, sys
+function, content, options = pickle.load(sys.stdin.buffer)
+try:
+    import pyreadstat
+    columns, about = getattr(pyreadstat, function)(io.BytesIO(content), output_format="dict", **options)
+    answer = columns, about.variable_value_labels
+except Exception as error:
+    answer = error if isinstance(error, ImportError | UnicodeError) else ValueError(str(error))
+pickle.dump(answer, sys.stdout.buffer)
+"""
 _ARFF_TYPE = re.compile(r"""(?im)^[ \t]*@attribute[ \t]+('.*?'|".*?"|\S+)[ \t]+(?:integer|date)\b.*$""")
 
 
@@ -36,18 +51,19 @@ def read_typed_file(stream: IO[bytes], suffix: str, encoding: str | None) -> pd.
 
 def _read_statistical(stream: IO[bytes], kind: str, function: str, encoding: str | None) -> pd.DataFrame:
     """Codes that have labels are read as those labels, as these programs show them."""
+    options = {"encoding": encoding} if encoding and function != "read_por" else {}
     with reading(kind):
-        import pyreadstat
-
-        options = {"encoding": encoding} if encoding and function != "read_por" else {}
-        try:
-            frame, about = getattr(pyreadstat, function)(stream, **options)
-        except UnicodeError as error:
-            raise InputError("Its text is not UTF-8. Name its encoding with data.encoding (such as cp1252).") from error
-    for name, labels in about.variable_value_labels.items():
-        if name in frame.columns and frame[name].isin(list(labels)).any():
-            frame[name] = frame[name].map(lambda code, labels=labels: labels.get(code) or code).astype(object)
-    return frame
+        request = pickle.dumps((function, stream.read(), options))
+        child = subprocess.run([sys.executable, "-P", "-c", _READSTAT], input=request, capture_output=True)
+        answer = pickle.loads(child.stdout) if child.returncode == 0 else RuntimeError("its reader stopped on it")
+        if isinstance(answer, UnicodeError):
+            raise InputError("Its text is not UTF-8. Name its encoding with data.encoding (such as cp1252).")
+        if isinstance(answer, Exception):
+            raise answer
+    columns, labels = answer
+    for name in columns.keys() & labels.keys():
+        columns[name] = [labels[name].get(code) or code for code in columns[name]]
+    return pd.DataFrame(columns)
 
 
 def _read_arff(stream: IO[bytes], encoding: str | None) -> pd.DataFrame:

@@ -104,7 +104,7 @@ def test_a_table_with_findings_ids_and_codes():
 
 
 def test_an_error_about_a_guess_says_so():
-    Path("t.csv").write_text("x,grade\n" + "".join(f"{row * 7 % 23}.5,{['a', 'b', ''][row % 3]}\n" for row in ROWS))
+    Path("t.csv").write_text("x,grade\n" + "".join(f",{'ab'[row % 2]}\n" for row in ROWS))
     guessed, named = command("init", "t.csv"), command("init", "t.csv", "--target", "grade")
     assert "a guess: target 'grade'" in guessed.err and "--target" in guessed.err
     assert named.status == 2 and "a guess" not in named.err

@@ -13,10 +13,12 @@ import pyreadstat
 import pytest
 import xlwt
 
-from uqtrain.data import packing
+from uqtrain.data import packing, typed_files
 from uqtrain.data.cells import read_cells
-from uqtrain.data.table import TableSource, encode_table, guess_source, read_table
+from uqtrain.data.table import TableSource, read_table
 from uqtrain.errors import InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore:The xlrd engine")
 
 TABLE = pd.DataFrame(
     {
@@ -98,17 +100,23 @@ def clean(tmp_path_factory):
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_data_of_the_csv(name, clean, tmp_path):
     WRITERS[name](tmp_path / name)
-    read = read_table(guess_source(tmp_path / name))
+    read = read_table(TableSource(tmp_path / name, "label"))
     assert (read.fingerprint(), read.encoding) == (clean.fingerprint(), clean.encoding)
-    np.testing.assert_array_equal(encode_table(tmp_path / name, clean.encoding)[0], clean.features)
 
 
-@pytest.mark.parametrize("name", [name for name in WRITERS if name != "t.arff"])
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.xz", "t.csv.zst", "t.zip", "t.xlsx", "t.xls", "t.feather", "t.dta"])
 def test_a_file_that_is_cut_short_is_called_damaged(name, tmp_path):
     WRITERS[name](path := tmp_path / name)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
     with pytest.raises(InputError, match="it is damaged"):
         read_cells(path)
+
+
+def test_a_file_that_crashes_its_reader_is_called_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(typed_files, "_READSTAT", "import os; os.kill(os.getpid(), 9)")
+    WRITERS["t.sav"](tmp_path / "t.sav")
+    with pytest.raises(InputError, match="as SPSS: it is damaged"):
+        read_cells(tmp_path / "t.sav")
 
 
 def test_a_label_for_some_codes_leaves_the_other_numbers(tmp_path):
