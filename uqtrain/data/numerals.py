@@ -55,6 +55,9 @@ def parse_numbers(column: pd.Series, decimal: str = ".") -> pd.Series:
     """float64 values, NaN where a cell is no number. `decimal` only decides cells such as 1,234."""
     if column.dtype.kind in "iuf":
         return column.astype("float64")
+    if len(column) > _SAMPLE_ROWS and column.iloc[:_SAMPLE_ROWS].nunique() < _SAMPLE_ROWS / 4:
+        positions, distinct = column.factorize(use_na_sentinel=False)  # Each of few values is parsed once.
+        return parse_numbers(pd.Series(distinct), decimal).take(positions).set_axis(column.index).rename(column.name)
     if decimal == ".":
         with suppress(ValueError):  # The usual column needs no patterns, and large tables are all such.
             return _cast(column.mask(column == ""))

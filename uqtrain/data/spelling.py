@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 from uqtrain.errors import InputError, suggest
@@ -36,11 +38,15 @@ def name_key(name: object) -> str:
 
 def unify_spellings(series: pd.Series) -> pd.Series:
     """Give values that differ only in case, spaces or typography their most frequent spelling."""
-    tidy = series.map({text: _tidy(text) for text in series.unique()})
-    counts = tidy.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    positions, written = series.factorize(use_na_sentinel=False)
+    tidy = [_tidy(text) for text in written]
+    counts: Counter[str] = Counter()
+    for text, count in zip(tidy, np.bincount(positions), strict=True):
+        counts[text] += count
     usual: dict[str, str] = {}
-    spellings = {text: usual.setdefault(value_key(text), text) for text in counts.index}
-    return tidy.map(spellings).astype(str)
+    spellings = {text: usual.setdefault(value_key(text), text) for text, _ in counts.most_common()}
+    unified = pd.Series([spellings[text] for text in tidy], dtype=str, name=series.name)
+    return unified.take(positions).set_axis(series.index)
 
 
 def match_name(names: Iterable[str], name: object) -> str | None:
