@@ -14,7 +14,7 @@ from sweeps.definition.sweep_file import load_sweep
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.duplicates import group_copies, loose_copies, row_contents
 from uqtrain.data.npz import read_npz
-from uqtrain.data.table_source import guess_from_cells, guess_id, read_any_header
+from uqtrain.data.table_source import guess_from_cells, guess_id, labelled_rows, read_any_header
 from uqtrain.errors import InputError, a_few
 
 __all__ = ["Guess", "guess_keys"]
@@ -64,7 +64,8 @@ def _from_content(path: Path, target: str | None) -> tuple[str, dict[str, Any], 
         keys = {key: value for key, value in keys.items() if value is not None} | {"backbone": _BACKBONE}
         return "images", keys, "multilabel" if images.multilabel else "multiclass"
     table = guess_from_cells(path, cells, header, target)
-    keys = _stated(table) | ({"id": case} if (case := guess_id(cells, table.drop)) else {})
+    case = guess_id(labelled_rows(cells, table), table.drop)
+    keys = _stated(table) | ({"id": case} if case else {})
     return "table", keys, "multilabel" if table.has_findings else "multiclass"
 
 

@@ -32,6 +32,7 @@ _NUMBER = {
     for mark, other in OTHER_MARK.items()
 }
 _INFINITY = f"{_SIGN}(?i:inf|infinity)"
+_FULL_WIDTH = {ord(plain) + 0xFEE0: plain for plain in "0123456789+-.,"}  # As East Asian keyboards type them.
 _SAMPLE_ROWS = 1000
 
 
@@ -104,6 +105,8 @@ def infer_decimal(columns: Iterable[pd.Series]) -> str:
 
 
 def _parse(text: pd.Series, decimal: str) -> pd.Series:
+    if text.str.contains("[\uff10-\uff19]").any():
+        text = text.str.translate(_FULL_WIDTH)
     numbers = text.where(text.str.fullmatch(f"(?:{_NUMBER[decimal]}|{_INFINITY})"))
     bare = numbers.str.replace(f"[{OTHER_MARK[decimal]}{_SPACERS}]", "", regex=True)
     return _cast(bare.str.replace(decimal, ".").str.replace("\u2212", "-"))

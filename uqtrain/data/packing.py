@@ -72,6 +72,9 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from error
     with stream:
+        if not stream.read(1):
+            raise InputError("The file is empty.")
+        stream.seek(0)
         for suffixes, what in _UNREAD_SUFFIXES.items():
             if suffix in suffixes:
                 raise InputError(f"The file is {what}")

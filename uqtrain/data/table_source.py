@@ -16,13 +16,21 @@ from uqtrain.data.columns import (
     name_words,
 )
 from uqtrain.data.numerals import blank_missing, infer_decimal, is_number
-from uqtrain.data.recoding import Recode
+from uqtrain.data.recoding import Recode, written_labels
 from uqtrain.data.spelling import as_text, name_key, unify_spellings
 from uqtrain.data.suspicions import same_numbers
 from uqtrain.data.target_guess import PLAIN_TARGETS, guess_target, likely_targets
 from uqtrain.errors import InputError
 
-__all__ = ["TableSource", "guess_from_cells", "guess_id", "guess_source", "plain_target", "read_any_header"]
+__all__ = [
+    "TableSource",
+    "guess_from_cells",
+    "guess_id",
+    "guess_source",
+    "labelled_rows",
+    "plain_target",
+    "read_any_header",
+]
 
 _MOST_CODES, _ROWS_A_CODE = 100, 20
 _CASE_WORDS = {"case", "accession", "record", "encounter", "sample", "study", "visit"}
@@ -106,6 +114,7 @@ def guess_from_cells(path: Path, cells: pd.DataFrame, header: bool | None, targe
     with naming(path):
         guess = guess_target(cells, target)
     source = TableSource(path, **vars(guess), header=header)
+    cells = labelled_rows(cells, source)
     others = {name: blank_missing(cells[name], numbers=True) for name in cells.columns if name not in guess.columns}
     group = next((name for name, column in others.items() if _looks_like_group(column)), None)
     numbers = []
@@ -142,6 +151,14 @@ def guess_from_cells(path: Path, cells: pd.DataFrame, header: bool | None, targe
         categorical=tuple(categorical),
         missing=tuple(dict.fromkeys(missing)),
     )
+
+
+def labelled_rows(cells: pd.DataFrame, source: TableSource) -> pd.DataFrame:
+    """Without the rows whose class is unknown. A row of units or a footnote would mislead the other guesses."""
+    unknown = [value for value, label in (source.recode or {}).items() if label is None]
+    if source.has_findings or not unknown:
+        return cells
+    return cells[~written_labels(cells[source.target], source.label_end).isin(unknown)]
 
 
 def guess_id(cells: pd.DataFrame, dropped: tuple[str, ...]) -> str | None:

@@ -26,6 +26,9 @@ class Merged(NamedTuple):
 def read_sheet(stream: IO[bytes], sheet: str | None) -> tuple[pd.DataFrame, list[Merged]]:
     """The cells as they are stored, with "" for an empty one."""
     refuse_other_content(stream, expected=_SIGNATURES)
+    if b"\0" not in stream.read(64):  # Many programs export text under a workbook's name.
+        raise InputError("The file cannot be read as Excel, since it holds text. End its name with .csv.")
+    stream.seek(0)
     with reading("Excel"), pd.ExcelFile(stream, engine_kwargs=_to_see_merges(stream)) as workbook:
         sheets = pd.read_excel(workbook, sheet_name=None, header=None, dtype=object, na_filter=False)
         if sheet is None:  # Pass over a cover sheet.

@@ -7,7 +7,15 @@ from io import BytesIO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
-from uqtrain.images.pictures import MAX_PIXELS, Picture, UnreadableError, check_size, depth_of, to_unit_range, unreadable_as
+from uqtrain.images.pictures import (
+    MAX_PIXELS,
+    Picture,
+    UnreadableError,
+    check_size,
+    depth_of,
+    to_unit_range,
+    unreadable_as,
+)
 
 __all__ = ["HEAD_BYTES", "decode", "has_image_signature", "revision"]
 

@@ -5,6 +5,7 @@ is a plugin too, over imagecodecs, and no other that happens to be installed is 
 """
 
 from io import BytesIO
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -60,7 +61,7 @@ def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     """One frame's samples, pixel by pixel. pydicom then sees to their signs and their colour space."""
     shape = (runner.rows, runner.columns, runner.samples_per_pixel)
     # A damaged frame may claim any size, and is refused if it does not fit in here.
-    room = np.empty(4 * np.prod(shape), np.uint8).data
+    room: Any = np.empty(4 * np.prod(shape), np.uint8).data
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
         check_size(*Image.open(BytesIO(frame), formats=["JPEG2000"]).size)
         samples = imagecodecs.jpeg2k_decode(frame, out=room)
@@ -106,4 +107,6 @@ def _fill_in_defaults(file: Dataset) -> None:
         "PixelRepresentation": 0,
         "BitsStored": file.BitsAllocated,
     }
-    file.update({keyword: value for keyword, value in defaults.items() if not file.get(keyword)})
+    for keyword, value in defaults.items():
+        if not file.get(keyword):
+            setattr(file, keyword, value)

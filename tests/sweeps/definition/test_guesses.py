@@ -204,3 +204,10 @@ def test_rows_without_a_label_get_a_key_that_reads_them(labels, recode, rows, cl
     dataset = read("sweep.yaml")
     assert (spec.data.recode, len(dataset), dataset.classes) == (recode, rows, classes)
     assert 'recode: {"": ' in printed
+
+
+def test_a_row_of_units_misleads_no_guess():
+    table = {"case_id": ["", *(f"C{row}" for row in ROWS)], "patient": ["", *(ROWS // 2)]}
+    _, spec = init(table | {"age": ["years", *(ROWS * 7 % 61)], "label": ["", *MASS]})
+    assert (spec.data.id, spec.data.group, spec.data.missing, spec.data.categorical) == ("case_id", "patient", [], [])
+    assert read("sweep.yaml").features.shape == (120, 1)

@@ -166,6 +166,8 @@ def test_merged_cells_hold_their_value_but_headings_are_not_repeated(name, tmp_p
         ("t.csv", TABLE.to_parquet(), "is Parquet"),
         ("t.csv", b"PK\x03\x04\x14\0", "workbook or a zip"),
         ("t.xls", b"\n<html><table>", "web page"),
+        ("t.xls", CSV, "holds text"),
+        ("t.xlsx", b"", "is empty"),
         ("t.json", TABLE.to_json().encode(), "is JSON"),
         ("t.ods", b"PK\x03\x04", "Save it as .xlsx"),
         ("t.RData", gzip.compress(b"RDX3"), "R's own format"),

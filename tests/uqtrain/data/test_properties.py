@@ -73,13 +73,34 @@ def test_numbers_in_any_notation_read_back_equal(amounts, notation, minus):
         assert parse_numbers(column, infer_decimal([column])).tolist() == expected or is_assumed
 
 
+def test_a_long_column_of_few_values_is_read_like_a_short_one():
+    column = pd.Series(["1,5", "", "x", "\uff11\uff12\uff0e\uff15"] * 300, index=range(2, 1202), name="dose")
+    expected = pd.Series([1.5, None, None, 12.5] * 300, index=column.index, name="dose")
+    pd.testing.assert_series_equal(parse_numbers(column), expected)
+
+
 @settings(max_examples=50)
 @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=5), st.sampled_from(".,"))
 def test_floats_read_back_to_the_bit(values, decimal):
     assert parse_numbers(pd.Series([repr(value).replace(".", decimal) for value in values]), decimal).tolist() == values
 
 
-PIECES = [*',,,;\t| "\n\n\r.-e#', "\0", "\ufeff", "sep=", "label", "p_a", "p_b", "id", "a", "b", "0", "1", "1,234", "NA"]
+PIECES = [
+    *',,,;\t| "\n\n\r.-e#',
+    "\0",
+    "\ufeff",
+    "sep=",
+    "label",
+    "p_a",
+    "p_b",
+    "id",
+    "a",
+    "b",
+    "0",
+    "1",
+    "1,234",
+    "NA",
+]
 PIECES += ["inf", "1e999", "9" * 40, "total", "é", "٣"]
 CELLS = st.lists(st.sampled_from([piece for piece in PIECES if piece not in ",\n\r"]), max_size=2).map("".join)
 ROWS = st.lists(st.tuples(CELLS, CELLS, st.sampled_from("ab") | CELLS).map(",".join), max_size=6)

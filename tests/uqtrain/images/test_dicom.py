@@ -79,7 +79,9 @@ CASES = {
     "empty function": (grey(**WINDOW, VOILUTFunction=""), GREY, "+Wi 1"),
     "sigmoid": (grey(SIGNED, **HALF_WINDOW, VOILUTFunction="SIGMOID"), 255 / (1 + np.exp(-SIGNED / 512)), "+Wi 1"),
     "exact": (
-        grey(RescaleSlope=0.001, RescaleIntercept=0, WindowCenter=2.048, WindowWidth=2.048, VOILUTFunction="LINEAR_EXACT"),
+        grey(
+            RescaleSlope=0.001, RescaleIntercept=0, WindowCenter=2.048, WindowWidth=2.048, VOILUTFunction="LINEAR_EXACT"
+        ),
         HALF_WINDOWED,
         None,
     ),
@@ -199,7 +201,9 @@ def test_a_segmented_palette_is_expanded():
 
 def test_floating_point_pixels_are_read():
     values = {"FloatPixelData": ("OF", (GREY / 255).astype("<f4").tobytes()), "BitsAllocated": ("US", 32)}
-    assert_shows(edited(dicom(GREY), drop=["PixelData", "BitsStored", "HighBit", "PixelRepresentation"], **values), GREY)
+    assert_shows(
+        edited(dicom(GREY), drop=["PixelData", "BitsStored", "HighBit", "PixelRepresentation"], **values), GREY
+    )
 
 
 REFUSED = {
@@ -208,9 +212,9 @@ REFUSED = {
     "WindowWidth is not a number": grey(WindowCenter=9, WindowWidth=7777).replace(b"7777.0", b"7777,0"),
     "header lacks Rows": edited(grey(), drop=["Rows"]),
     "without its pixels": edited(grey(), drop=["PixelData"]),
-    r"not read \(MPEG2": grey(syntax=uid.JPEG2000Lossless).replace(b"1.2.4.90", b"1.2.4.100", 1).replace(
-        b"UI\x16\x001.2.840.10008.1.2.4", b"UI\x17\x001.2.840.10008.1.2.4"
-    ),
+    r"not read \(MPEG2": grey(syntax=uid.JPEG2000Lossless)
+    .replace(b"1.2.4.90", b"1.2.4.100", 1)
+    .replace(b"UI\x16\x001.2.840.10008.1.2.4", b"UI\x17\x001.2.840.10008.1.2.4"),
 }
 
 
