@@ -91,6 +91,8 @@ def _require_one_image(file: Dataset) -> None:
         raise UnreadableError(f"a DICOM file of {frames} frames; save each as a file of its own")
     if absent := [keyword for keyword in ("Rows", "Columns", "BitsAllocated") if not file.get(keyword)]:
         raise UnreadableError(f"a DICOM file whose header lacks {' and '.join(absent)}")
+    if (channels := file.get("SamplesPerPixel") or 1) not in (1, 3):
+        raise UnreadableError(f"a DICOM file of {channels} channels; save it as grey or RGB")
     check_size(file.Columns, file.Rows)
 
 

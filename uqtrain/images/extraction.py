@@ -135,8 +135,7 @@ def _read(request: FileRequest) -> ImageFile:
         data = request.path.read_bytes()
     except OSError as error:
         raise InputError(f"{request.path} can no longer be read: {error.strerror}.") from error
-    if (
-        hashlib.sha256(data).hexdigest() + revision(data) != request.content
-    ):  # Its features would be cached as another's.
+    content = hashlib.sha256(data).hexdigest() + revision(data)
+    if content != request.content:  # Its features would be cached as another's.
         raise InputError(f"{request.path} changed while the images were being read. Run again.")
     return ImageFile(request.id, request.content, data, request.views)

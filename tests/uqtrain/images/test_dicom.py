@@ -210,6 +210,7 @@ REFUSED = {
     "lookup table is incomplete": grey(VOILUTSequence=item(LUTExplanation="soft")),
     "palette is incomplete": dicom(GREY, "PALETTE COLOR"),
     "WindowWidth is not a number": grey(WindowCenter=9, WindowWidth=7777).replace(b"7777.0", b"7777,0"),
+    "4 channels": edited(grey(), SamplesPerPixel=("US", 4)),
     "header lacks Rows": edited(grey(), drop=["Rows"]),
     "without its pixels": edited(grey(), drop=["PixelData"]),
     r"not read \(MPEG2": grey(syntax=uid.JPEG2000Lossless)

@@ -3,6 +3,7 @@ import io
 import time
 from contextlib import suppress
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -122,6 +123,15 @@ def test_any_supported_form_reads_back_equal(home, drawn):
     assert listing.findings == tuple(FINDINGS)
     assert listing.labels.tolist() == labels
     assert listing.paths == tuple(home / name for name in FILES[: len(labels)])
+
+
+def test_a_labels_file_may_have_any_format_of_a_table(home):
+    table = pd.DataFrame({"path": FILES, "label": [0, 1] * 3})
+    table.to_csv(home / "labels.csv.gz", index=False)
+    table.to_stata(home / "labels.dta", write_index=False, value_labels={"label": {0: "well", 1: "ill"}})
+    for name, classes in [("labels.csv.gz", ["0", "1"]), ("labels.dta", ["well", "ill"])]:
+        listing = list_images(ImageSource(home / name))
+        assert (listing.ids.tolist(), listing.labels.tolist()) == (FILES, classes * 3)
 
 
 PIECES = [*',,,;|"\n\n\n\\/.[] ', "\0", "..", "path", "label", "1", "-1", "NA", "normal", "1.2.0", FILES[1], "x" * 300]
