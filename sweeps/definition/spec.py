@@ -167,7 +167,7 @@ Thresholds = Annotated[
 
 
 class Data(Section):
-    table: Path | None = Field(None, description="A CSV, TSV, Excel or Parquet file.")
+    table: Path | None = Field(None, description="A CSV, Excel, Parquet, Stata, SPSS, SAS or ARFF file.")
     images: Path | None = Field(None, description="Class folders, or a CSV with the columns path and label.")
     features: Path | None = Field(None, description="An .npz with X, y and optionally groups and ids.")
     builtin: Literal[BUILTIN] | None = None  # type: ignore[valid-type]
