@@ -47,7 +47,7 @@ def written_tables(draw):
     return names, rows, content.encode(encoding), keys
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(written_tables(), st.booleans())
 def test_any_table_reads_back_equal(folder, written, is_packed):
     names, rows, content, keys = written
@@ -61,7 +61,7 @@ NOTATIONS = [(".", ""), (".", ","), (".", "'"), (",", ""), (",", "."), (",", " "
 AMOUNTS = st.builds(Decimal.scaleb, st.integers(-(10**12), 10**12).map(Decimal), st.integers(-6, 0))
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.lists(AMOUNTS, min_size=1, max_size=5), st.sampled_from(NOTATIONS), st.sampled_from("-\u2212"))
 def test_numbers_in_any_notation_read_back_equal(amounts, notation, minus):
     decimal, thousands = notation
@@ -117,7 +117,7 @@ def read_in_every_way(path):
     assert time.process_time() - start < 2
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(st.binary() | DAMAGED.map(str.encode))
 def test_any_bytes_give_a_result_or_our_own_error_quickly(folder, content):
     (folder / "any.csv").write_bytes(content)

@@ -29,14 +29,17 @@ def write(path, data):
 
 
 def dicom(pixels, photometric="MONOCHROME2", bits=None, syntax=None, **elements):
+    import imagecodecs
     import pydicom
 
     file = pydicom.Dataset()
     file.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
     file.set_pixel_data(pixels, photometric, bits or 8 * pixels.itemsize)
     file.update(elements)
-    if syntax:
-        file.compress(syntax)
+    if syntax:  # Whatever it names, the pixels are JPEG 2000.
+        frame = imagecodecs.jpeg2k_encode(pixels, codecformat="J2K", bitspersample=file.BitsStored, reversible=True)
+        file.add_new("PixelData", "OB", pydicom.encaps.encapsulate([frame]))
+        file.file_meta.TransferSyntaxUID = syntax
     buffer = BytesIO()
     file.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()

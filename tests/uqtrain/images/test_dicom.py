@@ -213,9 +213,7 @@ REFUSED = {
     "4 channels": edited(grey(), SamplesPerPixel=("US", 4)),
     "header lacks Rows": edited(grey(), drop=["Rows"]),
     "without its pixels": edited(grey(), drop=["PixelData"]),
-    r"not read \(MPEG2": grey(syntax=uid.JPEG2000Lossless)
-    .replace(b"1.2.4.90", b"1.2.4.100", 1)
-    .replace(b"UI\x16\x001.2.840.10008.1.2.4", b"UI\x17\x001.2.840.10008.1.2.4"),
+    r"not read \(MPEG2": grey(syntax=uid.MPEG2MPML),
 }
 
 
