@@ -19,7 +19,7 @@ from uqtrain import plugins
 from uqtrain.errors import InputError, suggest
 from uqtrain.scores import get_score
 
-__all__ = ["PATH_KEYS", "Sweep", "load_sweep"]
+__all__ = ["PATH_KEYS", "Sweep", "apply_changes", "load_sweep"]
 
 MAX_FILE_BYTES, MAX_VALUES = 1 << 18, 100_000
 _SAMPLED_CONFIGURATIONS = 200
@@ -117,11 +117,7 @@ def load_sweep(
         outdated = set(SOURCE_KEYS).union(*SOURCE_KEYS.values()) - _ABOUT_IMAGES
         keys["data"] = {key: value for key, value in section.items() if key not in outdated} | dict(findings)
         keys["task"] = keys.get("task") or "multilabel"
-    for change in changes:
-        key, equals, value = change.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"--set needs key=value, such as seeds=10, not {change!r}.")
-        _assign(keys, key.strip().split("."), _parse(value, f"--set {key}"), key)
+    apply_changes(keys, changes)
     _anchor_paths(keys, Path.cwd())
 
     plugins.look_in(folder)
@@ -143,6 +139,14 @@ def load_sweep(
     if spec.data.backbone is None and all("backbone" in entry for entry in spec.space):
         return sweep.with_implied_backbone(space.backbones[0])
     return sweep
+
+
+def apply_changes(keys: dict[str, Any], changes: Sequence[str]) -> None:
+    for change in changes:
+        key, equals, value = change.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set needs key=value, such as seeds=10, not {change!r}.")
+        _assign(keys, key.strip().split("."), _parse(value, f"--set {key}"), key)
 
 
 def _read(source: str | Path) -> tuple[dict[str, Any], Path]:
