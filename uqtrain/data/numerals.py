@@ -32,6 +32,7 @@ _NUMBER = {
     for mark, other in OTHER_MARK.items()
 }
 _INFINITY = f"{_SIGN}(?i:inf|infinity)"
+_FULL_WIDTH = {ord(plain) + 0xFEE0: plain for plain in "0123456789+-.,"}  # As East Asian keyboards type them.
 _SAMPLE_ROWS = 1000
 
 
@@ -55,6 +56,9 @@ def parse_numbers(column: pd.Series, decimal: str = ".") -> pd.Series:
     """float64 values, NaN where a cell is no number. `decimal` only decides cells such as 1,234."""
     if column.dtype.kind in "iuf":
         return column.astype("float64")
+    if len(column) > _SAMPLE_ROWS and column.iloc[:_SAMPLE_ROWS].nunique() < _SAMPLE_ROWS / 4:
+        positions, distinct = column.factorize(use_na_sentinel=False)  # Each of few values is parsed once.
+        return parse_numbers(pd.Series(distinct), decimal).take(positions).set_axis(column.index).rename(column.name)
     if decimal == ".":
         with suppress(ValueError):  # The usual column needs no patterns, and large tables are all such.
             return _cast(column.mask(column == ""))
@@ -101,6 +105,8 @@ def infer_decimal(columns: Iterable[pd.Series]) -> str:
 
 
 def _parse(text: pd.Series, decimal: str) -> pd.Series:
+    if text.str.contains("[\uff10-\uff19]").any():
+        text = text.str.translate(_FULL_WIDTH)
     numbers = text.where(text.str.fullmatch(f"(?:{_NUMBER[decimal]}|{_INFINITY})"))
     bare = numbers.str.replace(f"[{OTHER_MARK[decimal]}{_SPACERS}]", "", regex=True)
     return _cast(bare.str.replace(decimal, ".").str.replace("\u2212", "-"))
