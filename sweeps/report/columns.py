@@ -46,8 +46,8 @@ class Columns:
 
     def find(self, name: str) -> str:
         if not self.names:
-            raise InputError("This sweep's data has no named column to break results down by.")
-        return find_column(pd.DataFrame(columns=self.names), name, key="Results cannot be broken down by it")
+            raise InputError("This sweep's data has no column of text or named numbers to break results down by.")
+        return find_column(pd.DataFrame(columns=self.names), name, key="For a breakdown")
 
     def values(self, name: str) -> pd.Categorical:
         """Each value as it was written, if the sweep keeps that, and otherwise in bins."""

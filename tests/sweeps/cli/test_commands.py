@@ -84,7 +84,7 @@ def test_compare_shows_both_splits_and_the_users_labels(oddly_named):
         (["compare", "plain", "nothing"], "fits|no configuration"),
         (["predictions", "--seed", "99", "--csv", "unused.csv"], "seeds 0 to 7"),
         (["results", "--csv", "."], "directory"),
-        (["breakdown", "--by", "site"], "no column of text"),
+        (["breakdown", "--by", "site"], "no column 'site'"),
     ],
 )
 def test_a_mistake_gets_one_message_and_status_2(searched, arguments, message):
