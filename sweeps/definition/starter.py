@@ -35,6 +35,7 @@ _COMMENTS = {
     "backbone": "for chest X-rays; or any timm model, such as timm:resnet18.a1_in1k",
 }
 _OVERSAMPLING = "  # oversample: random      # or smote: balance the classes of the training rows\n"
+_BACKBONES = "  # backbone: [timm:resnet18.a1_in1k, hf:facebook/dinov2-small]   # for images it matters most\n"
 _FINDINGS = "task: multilabel            # several findings a case\n"
 # At a rare finding's cut most errors are false alarms, and UAcc would favour a model that flags them all.
 _OBJECTIVE_FOR_FINDINGS = "auroc          # the mean over findings; each then gets its best threshold by UAcc"
@@ -64,7 +65,7 @@ space:                      # a value is fixed, a list is a choice, {{low, high}
   beta: [0, 0.1, 1]         # the weight of the uncertainty-aware loss; 0 is ordinary training
   calibration: [none, temperature]
   # class_weight: [none, balanced]
-scores: [entropy, max_probability, margin, mutual_information]
+{backbones}scores: [entropy, max_probability, margin, mutual_information]
 thresholds: auto
 search:
   trials: 16                # distinct configurations; raise it later, and only new ones are trained
@@ -94,6 +95,7 @@ def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str
     text = _TEMPLATE.format(
         name=_yaml(name),
         data="\n".join(lines),
+        backbones=_BACKBONES if source == "images" else "",
         task=_FINDINGS if inputs.dataset.is_multilabel else _OVERSAMPLING,
         objective=_OBJECTIVE_FOR_FINDINGS if inputs.dataset.is_multilabel else "uacc",
         # Trees gain nothing on a backbone's many dense features, and are slow there.
