@@ -1,5 +1,6 @@
 """The Python interface. The command line is a thin layer over it."""
 
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -18,7 +19,7 @@ from sweeps.errors import UnfinishedError
 from sweeps.evaluation.estimates import differences, interval_method
 from sweeps.evaluation.results import Results
 from sweeps.evaluation.tables import predictions_table, results_tables
-from sweeps.report import case_tables, choice_tables, wording
+from sweeps.report import case_tables, choice_tables, upkeep, wording
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import Choice, choose
 from sweeps.selection.criteria import Criteria
@@ -133,7 +134,7 @@ class StoredSweep:
         if save:
             self._results.save_rules(choice.criteria.changes)
             with Display() as display:
-                self._publish(display)
+                self._publish(display, is_new_choice=True)
         return found
 
     def leaderboard(self, **rules: Unpack[Rules]) -> pd.DataFrame:
@@ -176,13 +177,11 @@ class StoredSweep:
 
     def report(self, *, columns: Names = None, pdf: bool = False, **rules: Unpack[Rules]) -> Path:
         """Write `report/index.html`, with a breakdown by each of `columns`, and the figures as PDF if asked."""
-        from sweeps.report.page import write_report
-
-        return write_report(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf)
+        return upkeep.write(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf)
 
     def export(
         self,
-        out: str | Path,
+        out: str | Path | None = None,
         *,
         config: str | None = None,
         seed: int = 0,
@@ -191,24 +190,36 @@ class StoredSweep:
         confidence: float = 0.95,
         force: bool = False,
         guard: bool = True,
+        register: str | None = None,
         **rules: Unpack[Rules],
     ) -> "Model":
-        """Retrain one seed, and write it as a model folder. `force` replaces a model that is there."""
-        from sweeps.export.packaging import export
+        """Retrain one seed, and write it as a model folder. `force` replaces a model that is there.
 
+        With `register`, it becomes a new version of the model of that name in MLflow's registry, and needs no folder.
+        The model's `origin["registered"]` then has the version's `uri` and its `tracking_uri`.
+        """
+        from sweeps.export.packaging import export
+        from sweeps.tracking.registry import Registration
+
+        if out is None and register is None:
+            raise InputError("Name the model's folder with --out, or its name in MLflow with --register.")
         choice = self._choice(rules)
+        registration = None if register is None else Registration.checked(self._results, register)
         plugins.look_in(self._results.manifest.modules_folder)
-        return export(
-            choice.winner if config is None else self._named(config, choice.criteria),
-            choice,
-            Path(out),
-            seed=seed,
-            threshold=threshold,
-            max_risk=max_risk,
-            confidence=confidence,
-            force=force,
-            has_guard=guard,
-        )
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "model") if out is None else Path(out)
+            model = export(
+                choice.winner if config is None else self._named(config, choice.criteria),
+                choice,
+                folder,
+                seed=seed,
+                threshold=threshold,
+                max_risk=max_risk,
+                confidence=confidence,
+                force=force,
+                has_guard=guard,
+            )
+            return registration.add_version(model, folder, is_kept=out is not None) if registration else model
 
     def validate(
         self,
@@ -273,11 +284,15 @@ class StoredSweep:
 
         return sync_folder(self._results.folder, uri, repair_first=repair)
 
-    def _publish(self, display: Display) -> None:
+    def _publish(self, display: Display, *, is_new_choice: bool = False) -> None:
         """Bring any report, and MLflow, in line with what was just stored."""
+        from sweeps.tracking.sync import stays_here
+
         display.step("Writing to the report and MLflow")
-        if (self._results.folder.report / "index.html").exists():
-            self.report()
+        # A report may show patients, so a first one is not made unasked if it would go to a server.
+        is_wanted = upkeep.has_page(self._results) or (is_new_choice and stays_here(self._results.folder))
+        if is_wanted and not upkeep.current_page(self._results):
+            upkeep.write(self._results, self._choice({}))
         try:
             self.sync()
         except (UnfinishedError, InputError) as error:

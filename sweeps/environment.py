@@ -7,7 +7,7 @@ from pathlib import Path
 
 import uqtrain
 
-__all__ = ["NO_TELEMETRY", "environment", "feature_cache", "overriding", "own_packages"]
+__all__ = ["NO_TELEMETRY", "environment", "feature_cache", "overriding", "own_code_on_path", "own_packages"]
 
 NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -51,6 +51,11 @@ def overriding(owner: object, **attributes: object) -> Iterator[None]:
 def own_packages() -> list[str]:
     """The folders of uqsweep's code, which is sent to a cluster's nodes."""
     return [uqtrain.__path__[0], str(Path(__file__).parent)]
+
+
+def own_code_on_path() -> dict[str, str]:
+    """The variable with which a child process imports this very uqsweep."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))}
 
 
 def feature_cache() -> Path:

@@ -17,6 +17,7 @@ from sweeps.definition.sweep_file import Sweep
 from sweeps.display import Display
 from sweeps.errors import UnfinishedError
 from sweeps.evaluation.results import Results
+from sweeps.report import upkeep
 from sweeps.scheduling.preparation import fit_folds, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
@@ -64,6 +65,7 @@ def run_sweep(
                 display.note(note)
             follower = stack.enter_context(Follower(folder, tracking))
             results = _train(sweep, inputs, folder, session, follower)
+            upkeep.refresh(results)
             follower.wind_up()
             session.close()
             display.step("Writing to MLflow")

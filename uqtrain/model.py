@@ -2,10 +2,12 @@
 
 import json
 import warnings
+from base64 import b64decode
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from itertools import compress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +35,7 @@ __all__ = ["Model", "finding_columns"]
 FORMAT_VERSION = 2
 DESCRIPTION, PREPROCESSING, WEIGHTS = "model.json", "preprocessing.safetensors", "weights.safetensors"
 GUARD = "guard.safetensors"
+IMAGE_BYTES = "image_bytes"  # Through MLflow, a column of whole image files in place of their paths.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,7 +203,15 @@ class _Pyfunc:
         self._model = Model.load(folder)
 
     def predict(self, model_input: NewRows, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        return self._model.predict(model_input)
+        if not (isinstance(model_input, pd.DataFrame) and IMAGE_BYTES in model_input):
+            return self._model.predict(model_input)
+        with TemporaryDirectory() as folder:  # A server's callers seldom share its disk.
+            paths = [Path(folder, str(row)) for row in range(len(model_input))]
+            for path, content in zip(paths, model_input[IMAGE_BYTES], strict=True):
+                path.write_bytes(content if isinstance(content, bytes) else b64decode(content))
+            column = self._model.encoding.get("path", "path")
+            table = self._model.predict(model_input.drop(columns=IMAGE_BYTES).assign(**{column: paths}))
+        return table.assign(id=model_input[column].to_numpy() if column in model_input else table.index)
 
 
 _load_pyfunc = _Pyfunc  # The name by which `mlflow.pyfunc.load_model` opens the folder.

@@ -119,7 +119,7 @@ def breakdown(
     """Show test figures, and the cases missed with confidence, by true class and by a column."""
     from sweeps.cli.printing import print_table
     from sweeps.report.formats import Table
-    from sweeps.report.spreadsheets import write_csv
+    from uqtrain.spreadsheets import write_csv
 
     with _by_current_rules(folder) as sweep:
         frame = sweep.breakdown(by, config=config)
@@ -130,7 +130,7 @@ def breakdown(
 
 def results(folder: Folder, csv: Csv) -> None:
     """Write every metric, for each configuration, seed, split, task and threshold."""
-    from sweeps.report.spreadsheets import write_csv
+    from uqtrain.spreadsheets import write_csv
 
     with _by_current_rules(folder) as sweep:
         rows = write_csv(sweep.results_by_configuration(), csv)
@@ -139,7 +139,7 @@ def results(folder: Folder, csv: Csv) -> None:
 
 def predictions(folder: Folder, csv: Csv, config: Config = None, seed: Seed = 0) -> None:
     """Write one seed's predictions for its validation and test rows."""
-    from sweeps.report.spreadsheets import write_csv
+    from uqtrain.spreadsheets import write_csv
 
     with _by_current_rules(folder) as sweep:
         rows = write_csv([sweep.predictions(config, seed=seed)], csv)

@@ -1,5 +1,6 @@
 """`export`, `predict`, `features` and `evaluate`."""
 
+import shlex
 import sys
 from functools import partial
 from pathlib import Path
@@ -34,7 +35,8 @@ __all__ = ["evaluate", "export", "features", "predict"]
 
 def export(
     folder: Folder,
-    out: Annotated[Path, Option(metavar="MODEL", help="The folder to make.")],
+    out: Annotated[Path | None, Option(metavar="MODEL", help="The folder to make.")] = None,
+    register: Annotated[str | None, Option(metavar="NAME", help="Add a version to MLflow's model registry.")] = None,
     config: Config = None,
     by: By = None,
     require: Require = None,
@@ -54,7 +56,7 @@ def export(
         bool, Option(help="Flag input unlike the training rows, unless the sweep file says not to.")
     ] = True,
 ) -> None:
-    """Retrain one seed of the chosen configuration, and write it as a model folder."""
+    """Retrain one seed of the chosen configuration, and write it as a model folder or register it in MLflow."""
     rules = rules_among(locals())
     from sweeps.report.wording import rule_text
     from uqtrain import plugins
@@ -69,15 +71,17 @@ def export(
         confidence=confidence,
         force=force,
         guard=guard,
+        register=register,
         **rules,
     )
     rule = rule_text({"threshold": model.threshold, "score": model.score, "cut": model.cut and model.cut.probability})
-    print(
-        f"Wrote seed {seed} of {model.origin['config_id']} ({model.origin['name']}), {rule}, to {out}. "
-        f"Its model card is {out / 'README.md'}.",
-        model.origin["rules"],
-        sep="\n",
-    )
+    exported = f"seed {seed} of {model.origin['config_id']} ({model.origin['name']}), {rule}"
+    if out:
+        print(f"Wrote {exported}, to {out}. Its model card is {out / 'README.md'}.")
+    if version := model.origin.get("registered"):
+        print(f"Registered {'it' if out else f'{exported},'} as {version['uri']}.")
+        print(f"To load or serve it, first: export MLFLOW_TRACKING_URI={shlex.quote(version['tracking_uri'])}")
+    print(model.origin["rules"])
     for warning in model.origin["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)
 
@@ -90,24 +94,12 @@ def predict(
 ) -> None:
     """Classify new cases, and mark the uncertain and the unfamiliar ones."""
     from sweeps.display import Display
-    from sweeps.report.spreadsheets import write_csv
-    from uqtrain import InputError, Model, plugins
+    from uqtrain.predicting import predict_to_file
 
-    if csv.exists() and cases.exists() and csv.samefile(cases):
-        raise InputError(f"--csv {csv} is the input, which would be lost. Name another file.")
-    for folder in (Path.cwd(), model.absolute() / "code"):
-        plugins.look_in(folder)
     with Display() as display:
         display.step("Predicting")
-        loaded = Model.load(model)
-        table = loaded.predict(cases, weights=weights, progress=partial(display.counted, "Reading the images"))
-    write_csv([table], csv)
-    uncertain, unfamiliar, referred = (f"{table[column].sum():,}" for column in ("uncertain", "unfamiliar", "refer"))
-    guarded = f"{unfamiliar} unfamiliar" if loaded.guard else "no guard looked for unfamiliar ones"
-    print(
-        f"Wrote {len(table):,} rows to {csv}; {uncertain} are uncertain, and {guarded}. Refer {referred}.",
-        file=sys.stderr,
-    )
+        summary = predict_to_file(model, cases, csv, weights, partial(display.counted, "Reading the images"))
+    print(summary, file=sys.stderr)
 
 
 def features(

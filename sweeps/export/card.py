@@ -73,8 +73,9 @@ def model_card(setup: Setup, model: Model, retrained: Retrained, certificate: Ce
             f"probabilities {agreement} those that the sweep stored (by {difference:.1g} at most).\n",
             Table("", "", rows).markdown(),
             "## Use\n",
-            '`uqsweep predict FOLDER INPUT --csv FILE`, `uqtrain.Model.load("FOLDER").predict(rows)` or '
-            '`mlflow.pyfunc.load_model("FOLDER").predict(rows)`.\n',
+            "Where uqsweep is installed: `uqsweep predict FOLDER INPUT --csv FILE`. Anywhere else: "
+            "`pip install -r FOLDER/requirements-predict.txt`, then `python FOLDER/predict.py INPUT --csv FILE`. "
+            'In MLflow: `mlflow.pyfunc.load_model("FOLDER").predict(rows)`.\n',
             "## Limits\n",
             "- This is research software, not a medical device. The figures hold for cases like the sweep's.",
             *(f"- {markdown_text(limit)}" for limit in limits),

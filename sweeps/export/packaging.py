@@ -1,19 +1,16 @@
 """Writing a model's folder, which uqsweep and MLflow can both open."""
 
 import shutil
-import sys
 import tempfile
 import warnings
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-import uqtrain
-from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.export.card import model_card
 from sweeps.export.retraining import retrain
+from sweeps.export.runtime import write_runtime
 from sweeps.replay import fit_guard
 from sweeps.report import wording
 from sweeps.selection.candidates import Candidate, unmet
@@ -22,15 +19,10 @@ from sweeps.selection.risk import certify
 from sweeps.selection.rivals import compared
 from sweeps.selection.sets import calibrate
 from sweeps.selection.warning_signs import warnings_of
-from uqtrain import plugins
 from uqtrain.errors import InputError
-from uqtrain.learners import get_learner
 from uqtrain.model import DESCRIPTION, GUARD, Model
 
 __all__ = ["export"]
-
-_NEEDS = ("torch", "numpy", "pandas", "safetensors", "scipy")
-_NEEDS_FOR_IMAGES = ("pillow", "pydicom", "timm", "torchvision", "torchxrayvision")
 
 
 def export(
@@ -92,7 +84,7 @@ def export(
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export") as scratch:
         folder = Path(scratch) / "new"
-        _write_pyfunc(model, folder)
+        write_runtime(model, folder)
         model.save(folder)
         (folder / "README.md").write_text(model_card(exported, model, retrained, certificate), "utf-8")
         (out / GUARD).unlink(missing_ok=True)  # That of a model which is replaced.
@@ -108,22 +100,3 @@ def _require_room(out: Path, force: bool) -> None:
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (force and (out / DESCRIPTION).exists())):
         cure = ", or pass --force to replace that model" if (out / DESCRIPTION).exists() else ""
         raise InputError(f"{out} already exists. Name another folder{cure}.")
-
-
-def _write_pyfunc(model: Model, folder: Path) -> None:
-    """The folder carries the code that it needs, so MLflow can serve it where uqsweep is not installed."""
-    needs = [*_NEEDS, *(_NEEDS_FOR_IMAGES if model.encoding["kind"] == "images" else ())]
-    methods = [params["method"] for params in model.params.get("parts", [model.params])]
-    needs += sorted({package for method in methods for package in get_learner(method).packages})
-    own = set(filter(plugins.is_import_path, [*methods, model.score, model.encoding.get("backbone", "")]))
-    modules = {sys.modules.get(path.partition(":")[0]) for path in own}
-    files = [m.__file__ for m in modules if m and not m.__package__ and m.__name__ != "__main__" and m.__file__]
-    with environment(NO_TELEMETRY), warnings.catch_warnings(action="ignore"):
-        import mlflow.pyfunc
-
-        mlflow.pyfunc.save_model(
-            str(folder),
-            loader_module=Model.__module__,
-            code_paths=[uqtrain.__path__[0], *files],
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needs],
-        )

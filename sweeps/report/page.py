@@ -19,13 +19,13 @@ from sweeps.report import (
 )
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import Table
-from sweeps.report.spreadsheets import write_csv
 from sweeps.report.thumbnails import thumbnails
 from sweeps.search.importance import importances
 from sweeps.selection.choice import Choice
 from sweeps.selection.verdict import verdict
 from sweeps.store.state import SweepState
 from uqtrain.files import write_atomically
+from uqtrain.spreadsheets import write_csv
 
 __all__ = ["write_report"]
 

@@ -53,7 +53,7 @@ def connect(address: TrackingAddress) -> Iterator["MlflowClient"]:
                 create_whole(address.embedded_file)
             if address.is_database:
                 _require_database(address)
-            client = mlflow.MlflowClient(address.uri)
+            client = mlflow.MlflowClient(address.uri, registry_uri=address.uri)
         yield client
 
 

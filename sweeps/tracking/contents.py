@@ -2,22 +2,18 @@
 
 import hashlib
 import json
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sweeps.evaluation.estimates import estimates
 from sweeps.evaluation.results import Evaluation, Setup, SplitName
-from sweeps.evaluation.tables import summary_table
-from sweeps.report import charts, finding_charts
-from sweeps.report.drawing import rendered
 from sweeps.report.robustness_tables import is_of
-from sweeps.report.spreadsheets import write_csv
 from sweeps.report.wording import rules_used
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import Choice
@@ -26,30 +22,39 @@ from sweeps.selection.rivals import compared
 from sweeps.selection.warning_signs import warnings_of
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
+from sweeps.tracking.runs import Series
+from sweeps.tracking.standing import Standing
+from sweeps.tracking.view import main_metrics
 from uqtrain.metrics import METRICS
-from uqtrain.metrics.statistics import defined_mean
+from uqtrain.metrics.statistics import defined_mean, defined_std
 
-__all__ = ["RunContents", "Series"]
+__all__ = ["TEST_KEYS", "VALIDATION_KEYS", "RunContents", "digest"]
 
-Series = dict[str, list[float]]  # Each metric's values, by step.
+# How the keys of `validation_series` and `test_series` begin. Any other metric of a run is left alone.
+VALIDATION_KEYS = re.compile(r"(val|seed|loss)\.|compare/|(threshold|seeds|cut)$")
+TEST_KEYS = re.compile(r"(test|outside|stress)\.")
 
-_EDITION = 3  # Raise it when the same predictions give other contents, so that stored runs are written again.
+_EDITION = 4  # Raise it when the same predictions give other contents, so that stored runs are written again.
 _MOST_CURVE_POINTS = 1000
-_CHARTS = {
-    "uncertainty_confusion_matrix": charts.uncertainty_confusion,
-    "thresholds": charts.against_threshold,
-    "entropy": charts.entropy_densities,
-}
-_CHARTS_OF_FINDINGS = {"uncertainty_confusion_matrix": charts.uncertainty_confusion, "findings": finding_charts.rates}
 _OF_EACH_FINDING = ("auroc", "auprc", "sensitivity", "specificity", "uacc", "usen", "coverage", "tc", "tu", "fc", "fu")
+
+Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
 class RunContents:
-    """`won` is the choice, if this configuration is its winner. `checks` are all that the folder holds."""
+    """A configuration's parameters, tags and metrics.
+
+    Attributes:
+        leads: Whether it is among the few that are worth their charts, which take longer than all else in a run.
+        won: The choice, if this configuration is its winner.
+        checks: All that `validate` and `stress` have stored in the folder.
+    """
 
     evaluation: Evaluation
     criteria: Criteria
+    standing: Standing
+    leads: bool
     won: Choice | None = None
     checks: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -67,32 +72,39 @@ class RunContents:
 
     @property
     def shows_test(self) -> bool:
+        """A loser's test figures are left out, since showing them invites choosing on them."""
         return self.has_figures and bool(self.won or self.config.baseline or self.sweep.manifest.fixed_comparison)
+
+    @property
+    def is_in_full(self) -> bool:
+        """Whether it has charts and a table, and intervals and seeds for more than the main metrics."""
+        return self.has_figures and (self.leads or self.config.baseline)
 
     @property
     def training_seconds(self) -> float:
         return sum(block.provenance.seconds for block in self.sweep.blocks(self.config))
 
-    @property
-    def digest(self) -> str:
-        """Changes whenever the validation figures or the files would."""
+    @cached_property
+    def setup(self) -> Candidate:
+        return assess(self.evaluation, self.criteria)
+
+    @cached_property
+    def validation_digest(self) -> str:
+        """Changes whenever the validation figures would."""
         rules = [getattr(self.criteria, each.name) for each in fields(Criteria) if each.compare]
-        state = self.evaluation.seeds, self.has_figures, self.sweep.spec.entropy, self.sweep.manifest.positive, rules
-        return hashlib.sha256(json.dumps([_EDITION, state], default=str).encode()).hexdigest()[:12]
+        seeds, manifest = self.evaluation.seeds, self.sweep.manifest
+        return digest(_EDITION, seeds, self.has_figures, manifest.spec.entropy, manifest.positive, rules)
 
     @property
-    def stamp(self) -> str:
-        """The digest, and then what changes whenever the test figures would."""
-        rivals = "".join(f"+{each.config.id}" for each in self.won.baselines) if self.won else ""
-        checked = (
-            hashlib.sha256(json.dumps(series).encode()).hexdigest()[:8] if (series := self._check_series()) else ""
-        )
-        return self.digest + ("+test" if self.shows_test else "") + (f"+winner{rivals}" if self.won else "") + checked
+    def test_digest(self) -> str:
+        rivals = self.won and [each.config.id for each in self.won.baselines]
+        return digest(self.validation_digest, self.shows_test, rivals, self._check_series())
 
     def params(self) -> dict[str, str]:
         return {name: str(value) for name, value in self.config.params.items()}
 
-    def tags(self) -> dict[str, str]:
+    def tags(self) -> dict[str, str | None]:
+        """None for a tag that the run should not have."""
         sweep, manifest = self.sweep, self.sweep.manifest
         sources = [block.provenance for block in sweep.blocks(self.config)]
         versions = manifest.versions | (sources[0].versions if sources else {})
@@ -102,8 +114,9 @@ class RunContents:
             "label": self.config.label,
             "state": sweep.state(self.config),
             "winner": "true" if self.won else None,
+            "eligible": self.standing.eligible[:2000],
             "baseline": "true" if self.config.baseline else None,
-            "score": self._setup().rule.score.name if self.has_figures else None,
+            "score": self.setup.rule.score.name if self.has_figures else None,
             "rules": rules_used(self.criteria.as_json()),
             "warnings": self.won and "\n".join(warnings_of(self.won.winner, self.won, self._compared, 0))[:4000],
             "cause": self.config.cause and self.config.cause[:2000],
@@ -115,52 +128,43 @@ class RunContents:
             "device": ", ".join(sorted({source.device for source in sources})),
             **{f"version.{package}": version for package, version in versions.items()},
         }
-        return {key: value for key, value in tags.items() if value}
+        return {key: value or None for key, value in tags.items()}
 
     def validation_series(self) -> Series:
         if not self.has_figures:
             return {}
-        setup = self._setup()
-        series: Series = {
-            "threshold": [setup.threshold],
-            "seeds": [self.evaluation.seeds],
-            **({"cut": [setup.rule.cut.probability]} if setup.rule.cut else {}),
-        }
-        series |= self._summary(setup, "validation", "val") | _finding_series(setup, "validation", "val")
-        series |= {f"seed.{m}": setup.values(m).tolist() for m in METRICS}
+        setup, main = self.setup, main_metrics(self.criteria)
+        detailed = list(METRICS) if self.is_in_full else main
+        means = _summary(setup, "validation", "val", detailed) | _finding_figures(setup, "validation", "val")
+        # MLflow's pages for comparing runs open on the first metric, by name or as logged.
+        figures = {f"compare/val.{name}": means[f"val.{name}"] for name in main}
+        figures |= {"seeds": self.evaluation.seeds}
+        figures |= {} if self.evaluation.has_findings else {"threshold": setup.threshold}
+        figures |= {"cut": setup.rule.cut.probability} if setup.rule.cut else {}
+        series = _at_step_0(figures | means)
+        series |= {f"seed.{name}": _by_step(setup.values(name).tolist()) for name in detailed}
         for name, curves in self.evaluation.loss_curves().items():
-            series[f"loss.{name}"] = curves.mean(0)[:_MOST_CURVE_POINTS].tolist()
+            series[f"loss.{name}"] = _by_step(curves.mean(0)[:_MOST_CURVE_POINTS].tolist())
         return series
 
     def test_series(self) -> Series:
-        series = self._summary(self._setup(), "test", "test") if self.shows_test else {}
-        series |= _finding_series(self._setup(), "test", "test") if self.shows_test else {}
+        figures: Figures = {}
+        if self.shows_test:
+            figures = _summary(self.setup, "test", "test", list(METRICS)) | _finding_figures(self.setup, "test", "test")
         if self.won:
             rivals = {each["method"]: each for each in self._compared["baselines"] if not each["is_winner"]}
             for name, rival in (rivals | {"majority": self._compared["majority"]}).items():
                 for metric, lead in rival["difference"].items():
                     key = f"test.minus_{name.replace(':', '.')}.{metric}"
-                    series |= {key: [lead["mean"]], f"{key}.low": [lead["low"]], f"{key}.high": [lead["high"]]}
-        return series | self._check_series()
-
-    def write_charts(self, folder: Path) -> None:
-        if self.has_figures:
-            setup = self._setup()
-            for name, chart in (_CHARTS_OF_FINDINGS if self.sweep.manifest.has_findings else _CHARTS).items():
-                (folder / f"{name}.png").write_bytes(rendered(chart(setup, "validation"), "png"))
-
-    def write_summary(self, folder: Path) -> None:
-        """A loser's test figures are left out, since showing them invites choosing on them."""
-        if self.has_figures:
-            splits: list[SplitName] = ["validation", "test"] if self.shows_test else ["validation"]
-            write_csv([summary_table(self._setup().evaluation, splits)], folder / "summary.csv")
+                    figures |= {key: lead["mean"], f"{key}.low": lead["low"], f"{key}.high": lead["high"]}
+        return _at_step_0(figures) | self._check_series()
 
     def _check_series(self) -> Series:
         """What `validate` and `stress` found of this configuration. They are left out once its rule is another."""
         series: Series = {}
         for key, record in self.checks.items():
             for found in [record, *record.get("baselines", ()), *record.get("runners_up", ())]:
-                if self.has_figures and found["config_id"] == self.config.id and is_of(found, self._setup().as_json()):
+                if self.has_figures and found["config_id"] == self.config.id and is_of(found, self.setup.as_json()):
                     series |= _stress_series(found) if key == "stress" else _outside_series(record, found)
         return series
 
@@ -169,45 +173,59 @@ class RunContents:
         assert self.won is not None
         return compared(self.won.winner, self.won)
 
-    def _setup(self) -> Candidate:
-        return assess(self.evaluation, self.criteria)
 
-    def _summary(self, setup: Setup, split: SplitName, prefix: str) -> Series:
-        series: Series = {}
-        for metric, estimate in estimates(setup, split).items():
-            key = f"{prefix}.{metric}"
-            series |= {key: [estimate.mean]} | {f"{key}.{p}": [getattr(estimate, p)] for p in ("std", "low", "high")}
-            if estimate.seeds < self.evaluation.seeds:
-                series[f"{key}.seeds"] = [estimate.seeds]
-        return {key: np.array(values, float).tolist() for key, values in series.items()}
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:8]
 
 
-def _finding_series(setup: Setup, split: SplitName, prefix: str) -> Series:
+def _at_step_0(figures: Figures) -> Series:
+    return {key: {0: float(value)} for key, value in figures.items()}
+
+
+def _by_step(values: Iterable[float]) -> dict[int, float]:
+    """An undefined step is left out, since MLflow hides a metric whose last value is NaN."""
+    return {step: value for step, value in enumerate(values) if not math.isnan(value)}
+
+
+def _summary(setup: Setup, split: SplitName, prefix: str, with_intervals: list[str]) -> Figures:
+    figures: Figures = {}
+    values, intervals = {m: setup.values(m, split) for m in METRICS}, estimates(setup, split, metrics=with_intervals)
+    for metric, by_seed in values.items():
+        key = f"{prefix}.{metric}"
+        figures |= {key: float(defined_mean(by_seed)), f"{key}.std": float(defined_std(by_seed))}
+        if metric in intervals:
+            figures |= {f"{key}.low": intervals[metric].low, f"{key}.high": intervals[metric].high}
+        if (defined := np.count_nonzero(~np.isnan(by_seed))) < len(by_seed):
+            figures[f"{key}.seeds"] = int(defined)
+    return figures
+
+
+def _finding_figures(setup: Setup, split: SplitName, prefix: str) -> Figures:
     """Each finding's means, as `val.finding.<name>.<metric>`. MLflow's keys take only some characters."""
-    series: Series = {}
+    figures: Figures = {}
     for label, (name, rule) in enumerate((setup.rules_by_finding() or {}).items()):
         key = f"{prefix}.finding." + re.sub(r"[^\w -]", "_", name)[:100]
-        key += f"_{label}" if f"{key}.auroc" in series else ""
+        key += f"_{label}" if f"{key}.auroc" in figures else ""
         view = list(setup.evaluation.views)[1 + label]
-        series |= {f"{key}.{m}": [float(defined_mean(setup.values(m, split, view)))] for m in _OF_EACH_FINDING}
-        series |= {f"{key}.{part}": [value] for part, value in rule.items() if split == "validation"}
-    return series
+        figures |= {f"{key}.{m}": float(defined_mean(setup.values(m, split, view))) for m in _OF_EACH_FINDING}
+        figures |= {f"{key}.{part}": value for part, value in rule.items() if split == "validation"}
+    return figures
 
 
 def _outside_series(record: dict[str, Any], found: dict[str, Any]) -> Series:
     prefix = f"outside.{record['name']}"
-    series = {f"{prefix}.{key}": [float(record[key])] for key in ("rows", "batch_differs", "overlap")}
+    figures = {f"{prefix}.{key}": record[key] for key in ("rows", "batch_differs", "overlap")}
     for metric, estimate in found["metrics"].items():
-        series |= {f"{prefix}.{metric}": [estimate["mean"]]}
-        series |= {f"{prefix}.{metric}.{end}": [estimate[end]] for end in ("low", "high")}
-    return series
+        figures |= {f"{prefix}.{metric}": estimate["mean"]}
+        figures |= {f"{prefix}.{metric}.{end}": estimate[end] for end in ("low", "high")}
+    return _at_step_0(figures)
 
 
 def _stress_series(found: dict[str, Any]) -> Series:
     """The step is the severity, with clean rows at 0."""
-    series: Series = {}
+    by_severity: dict[str, list[float]] = {}
     clean, *shifts = found["shifts"]
     for shift in shifts:
         for figure in ("accuracy", "referred", "missed", "missed_without_guard"):
-            series.setdefault(f"stress.{shift['name']}.{figure}", [clean[figure]]).append(shift[figure])
-    return series
+            by_severity.setdefault(f"stress.{shift['name']}.{figure}", [clean[figure]]).append(shift[figure])
+    return {key: _by_step(values) for key, values in by_severity.items()}

@@ -1,15 +1,9 @@
-"""What is done to the embedded SQLite store directly, because MLflow does it slowly, unsafely or not at all.
+"""Making and mending the embedded SQLite store, which MLflow does unsafely or not at all."""
 
-This is the one use of MLflow's tables.
-"""
-
-import math
 import shutil
 import sqlite3
-import sys
 import tempfile
 import time
-from collections.abc import Collection, Iterable
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -17,11 +11,7 @@ from pathlib import Path
 from sweeps.tracking.address import TrackingAddress
 from uqtrain.files import write_atomically
 
-__all__ = ["create_whole", "has_known_tables", "is_damaged", "repair", "replace_history"]
-
-_METRIC_TABLES = ("metrics", "latest_metrics")
-_METRIC_COLUMNS = {"run_uuid", "key", "timestamp", "step", "value", "is_nan"}
-_MOST = sys.float_info.max  # MLflow stores an infinity as this.
+__all__ = ["create_whole", "is_damaged", "repair"]
 
 
 def create_whole(file: Path) -> None:
@@ -76,30 +66,3 @@ def _upgrade_copy(file: Path, copy: TrackingAddress) -> bool:
     except Exception:  # Such as with a later MLflow's store. Each migration has errors of its own.
         return False
     return True
-
-
-def has_known_tables(file: Path) -> bool:
-    """Whether `replace_history` may be used. If a later MLflow changes these tables, its client serves instead."""
-    with closing(sqlite3.connect(file, timeout=30)) as store:
-        columns = [{row[1] for row in store.execute(f"PRAGMA table_info({table})")} for table in _METRIC_TABLES]
-    return columns == [_METRIC_COLUMNS] * len(_METRIC_TABLES)
-
-
-def replace_history(
-    file: Path, run_id: str, erased: Collection[str], series: Iterable[tuple[str, list[float]]], timestamp: int
-) -> None:
-    """Erase some keys, and add each series by step. MLflow would take half a second for a run.
-
-    The caller then logs each series' last step through MLflow, which keeps its table of latest values.
-    """
-    rows = [
-        (run_id, key, timestamp, step, 0 if math.isnan(value) else min(max(value, -_MOST), _MOST), math.isnan(value))
-        for key, values in series
-        for step, value in enumerate(values)
-    ]
-    with closing(sqlite3.connect(file, timeout=30)) as store, store:
-        for table in _METRIC_TABLES:
-            store.executemany(f"DELETE FROM {table} WHERE run_uuid = ? AND key = ?", [(run_id, key) for key in erased])
-        store.executemany(
-            "INSERT INTO metrics (run_uuid, key, timestamp, step, value, is_nan) VALUES (?, ?, ?, ?, ?, ?)", rows
-        )

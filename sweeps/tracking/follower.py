@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sweeps.environment import own_code_on_path
 from sweeps.importing import lasting_objects
 from sweeps.stopping import scratch_folder
 from sweeps.tracking.address import TrackingAddress
@@ -31,9 +32,7 @@ class Follower(ExitStack):
         super().__init__()
         self._settled, self._next_sync = 0, 0.0
         # The address goes in the environment, since anyone on the machine can read a command line.
-        variables = {"UQSWEEP_TRACKING_URI": address.uri, "PYTHONPATH": str(Path(__file__).parents[2])}
-        if inherited := os.environ.get("PYTHONPATH"):
-            variables["PYTHONPATH"] += os.pathsep + inherited
+        variables = {"UQSWEEP_TRACKING_URI": address.uri} | own_code_on_path()
         variables["TMPDIR"] = str(self.enter_context(scratch_folder()))  # It may be killed with files there.
         self._process = self.enter_context(
             subprocess.Popen(

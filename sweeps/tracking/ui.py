@@ -1,6 +1,5 @@
 """MLflow's UI on the embedded store: one light server, on loopback."""
 
-import json
 import os
 import signal
 import socket
@@ -12,16 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sweeps.environment import NO_TELEMETRY
+from sweeps.environment import NO_TELEMETRY, own_code_on_path
 from sweeps.errors import UnfinishedError
 from sweeps.store.folder import SweepFolder
-from sweeps.store.records import Manifest
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import connect
 from sweeps.tracking.experiments import experiment_of
 from sweeps.tracking.sync import sync
 from uqtrain.errors import InputError
-from uqtrain.metrics import METRICS
 
 __all__ = ["serving"]
 
@@ -40,13 +37,10 @@ def serving(runs: Path, port: int | None) -> Iterator[tuple[str, subprocess.Pope
     address, latest = TrackingAddress.embedded(runs), SweepFolder(manifests[-1].parent)
     sync(latest, address, final=not latest.is_running())
     with connect(address) as client:
-        experiment = experiment_of(client, address, latest)
-        client.set_experiment_tag(experiment, "mlflow.sharedViewState.uqsweep", _saved_view(latest.read_manifest()))
-    page = f"#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey=uqsweep"
+        page = f"#/experiments/{experiment_of(client, address, latest)}/runs?workflowType=machine_learning"
 
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", address.uri, "--workers", "1"]
-    command += ["--host", HOST, "--port", str(port), "--artifacts-destination", str(address.artifacts)]
-    variables = os.environ | NO_TELEMETRY | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command = [sys.executable, "-P", "-m", "sweeps.tracking.server", address.uri, HOST, str(port)]
+    variables = os.environ | NO_TELEMETRY | own_code_on_path() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, env=variables, stdout=log, stderr=log)
         try:
@@ -58,19 +52,6 @@ def serving(runs: Path, port: int | None) -> Iterator[tuple[str, subprocess.Pope
             with suppress(ProcessLookupError):
                 server.send_signal(signal.SIGTERM)
             server.wait()
-
-
-def _saved_view(manifest: Manifest) -> str:
-    """The UI shows no metric until it is asked to. This is the state that its Share button would save."""
-    objective = manifest.spec.search.objective[0]
-    shown = dict.fromkeys([f"val.{objective}", "val.accuracy", "val.usen", "val.coverage", "threshold", "seeds"])
-    return json.dumps(
-        {
-            "orderByKey": f"metrics.`val.{objective}`",
-            "orderByAsc": METRICS[objective].sign < 0,
-            "selectedColumns": [*(f"metrics.`{key}`" for key in shown), "tags.`state`", "tags.`winner`"],
-        }
-    )
 
 
 def _free_port(wanted: int | None) -> int:

@@ -40,6 +40,7 @@ class FittedNetworks(Fitted):
 
 class Networks(Learner):
     settings = Settings
+    packages = ("torch",)
 
     def fit(
         self, problem: Problem, settings: Settings, seeds: Sequence[int], hardware: Hardware

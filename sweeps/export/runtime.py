@@ -1,0 +1,46 @@
+"""What a model's folder carries, so that it runs where uqsweep is not installed: alone, or under MLflow."""
+
+import shutil
+import sys
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+import uqtrain
+from sweeps.environment import NO_TELEMETRY, environment
+from uqtrain import plugins
+from uqtrain.learners import get_learner
+from uqtrain.model import Model
+
+__all__ = ["write_runtime"]
+
+_NEEDS = ("numpy", "pandas", "safetensors", "scipy")
+_NEEDS_FOR_TABLES = ("openpyxl", "pyarrow", "xlrd")
+_NEEDS_FOR_IMAGES = ("huggingface-hub", "pillow", "requests", "timm", "torch", "torchvision", "torchxrayvision")
+_NEEDS_FOR_DICOM = ("pydicom", "pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg")
+
+
+def write_runtime(model: Model, folder: Path) -> None:
+    """Makes the folder."""
+    methods = [params["method"] for params in model.params.get("parts", [model.params])]
+    own = set(filter(plugins.is_import_path, [*methods, model.score, model.encoding.get("backbone", "")]))
+    modules = {sys.modules.get(path.partition(":")[0]) for path in own}
+    files = [m.__file__ for m in modules if m and not m.__package__ and m.__name__ != "__main__" and m.__file__]
+    needs = {*_NEEDS, *(package for method in methods for package in get_learner(method).packages)}
+    needs |= {*_NEEDS_FOR_TABLES} if model.encoding["kind"] != "features" else set()  # Images may be listed in one.
+    needs |= {*_NEEDS_FOR_IMAGES, *_NEEDS_FOR_DICOM} if model.encoding["kind"] == "images" else set()
+    needs |= {"torch"} if own else set()  # A module of the user's own may well import it.
+    pinned = [f"{name}=={version(name).partition('+')[0]}" for name in sorted(needs)]
+    with environment(NO_TELEMETRY), warnings.catch_warnings(action="ignore"):
+        import mlflow.pyfunc
+
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=Model.__module__,
+            code_paths=[uqtrain.__path__[0], *files],
+            pip_requirements=pinned,
+        )
+    (folder / "requirements-predict.txt").write_text(
+        "".join(f"{line}\n" for line in pinned)
+    )  # MLflow's list has itself.
+    shutil.copy(Path(__file__).with_name("predict.py"), folder)

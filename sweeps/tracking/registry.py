@@ -1,0 +1,112 @@
+"""An exported model as a version in MLflow's model registry, tied to its configuration's run."""
+
+import re
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from sweeps.store.state import SweepState
+from sweeps.tracking.address import TrackingAddress
+from sweeps.tracking.client import TrackingError, connect, patiently
+from sweeps.tracking.experiments import experiment_of
+from sweeps.tracking.signature import signature_of
+from sweeps.tracking.sync import address_of, sync
+from uqtrain.errors import InputError
+from uqtrain.model import Model
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+__all__ = ["Registration"]
+
+_NAME = re.compile(r"\w([\w .-]{0,254}\w)?")  # What stays itself in an address such as models:/NAME/1.
+_MOST_DESCRIPTION = 5000
+# A folder whose model was replaced may also hold a user's files, such as patients' predictions.
+_OWN_FILES = ["model.json", "*.safetensors", "README.md", "predict.py", "requirements*.txt"]
+_OWN_FILES += ["MLmodel", "conda.yaml", "python_env.yaml"]
+
+
+@dataclass(frozen=True)
+class Registration:
+    sweep: SweepState
+    name: str
+    address: TrackingAddress
+
+    @classmethod
+    def checked(cls, sweep: SweepState, name: str) -> Self:
+        """Syncs the sweep, so that its runs are there, and so that a fault shows before anything is trained."""
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"--register: {name!r} cannot name a model. Use up to 256 letters, digits and underscores, "
+                "with spaces, dots or hyphens between them."
+            )
+        sync(sweep.folder, address := address_of(sweep.folder), final=not sweep.folder.is_running())
+        return cls(sweep, name, address)
+
+    def add_version(self, model: Model, folder: Path, *, is_kept: bool) -> Model:
+        """`folder` holds the model, and `is_kept` if the user asked for it. Returns the model, with its address."""
+        try:
+            with connect(self.address) as client:
+                version = self._add_version(client, model, folder)
+        except TrackingError as error:
+            written = f"The model is in {folder}, but it" if is_kept else "The model"
+            raise TrackingError(f"{written} could not be registered as {self.name!r}. {error}") from None
+        registered = {"uri": f"models:/{self.name}/{version}", "tracking_uri": str(self.address)}
+        return replace(model, origin=model.origin | {"registered": registered})
+
+    def _add_version(self, client: "MlflowClient", model: Model, folder: Path) -> str:
+        from mlflow.entities import LoggedModelOutput
+
+        experiment = patiently(lambda _: experiment_of(client, self.address, self.sweep.folder))
+        runs = client.search_runs([experiment], f"tags.config_id = '{model.origin['config_id']}'")
+        run_id, tags = runs[0].info.run_id if runs else None, _tags(model)  # A running sweep may not have it yet.
+        patiently(lambda _: self._create_name(client))
+        logged = client.create_logged_model(experiment, self.name.replace(".", "_")[:250], run_id, tags)
+        with tempfile.TemporaryDirectory() as scratch:
+            client.log_model_artifacts(logged.model_id, self._signed(model, folder, scratch, logged.model_id, run_id))
+        client.finalize_logged_model(logged.model_id, "READY")
+        if run_id:
+            client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+        card = (folder / "README.md").read_text("utf-8")[:_MOST_DESCRIPTION]
+        source = f"models:/{logged.model_id}"
+        return client.create_model_version(
+            self.name, source, run_id, tags, description=card, model_id=logged.model_id
+        ).version
+
+    def _create_name(self, client: "MlflowClient") -> None:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            client.create_registered_model(self.name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+
+    def _signed(self, model: Model, folder: Path, scratch: str, model_id: str, run_id: str | None) -> str:
+        """A copy of the model's own files with a signature. The folder has none, so that it takes every kind of input."""
+        from mlflow.models import Model as Description
+
+        for path in (path for pattern in _OWN_FILES for path in folder.glob(pattern)):
+            shutil.copy(path, scratch)
+        shutil.copytree(folder / "code", Path(scratch, "code"), ignore=shutil.ignore_patterns("__pycache__"))
+        description = Description.load(scratch)
+        description.signature = signature_of(model, self.sweep.spec.data)
+        description.model_id, description.run_id = model_id, run_id
+        description.save(Path(scratch, "MLmodel"))
+        return scratch
+
+
+def _tags(model: Model) -> dict[str, str]:
+    origin = model.origin
+    tags = {
+        "sweep": origin["sweep"],
+        "config_id": origin["config_id"],
+        "seed": model.seed,
+        "score": model.score,
+        "threshold": None if model.findings else model.threshold,
+        "cut": model.cut and model.cut.probability,
+        "meets_requirements": str(origin["meets_requirements"]).lower(),
+    }
+    return {key: str(value) for key, value in tags.items() if value is not None}

@@ -1,0 +1,104 @@
+"""Reading and changing an experiment's runs through MLflow's client, which serves for any store."""
+
+import math
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
+
+__all__ = ["Change", "Runs", "Series", "StoredRun", "is_same"]
+
+Series = dict[str, dict[int, float]]  # Each metric's values, by step.
+
+_WITH_STEPS = ("seed.", "loss.", "stress.")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """`ending` is its status and end time, and `metrics` are the latest values."""
+
+    id: str
+    artifact_uri: str
+    start_time: int
+    ending: tuple[str, int | None]
+    tags: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A tag of None is removed. The stored metrics in `erased` go, and `series` come."""
+
+    params: Mapping[str, str] = field(default_factory=dict)
+    tags: Mapping[str, str | None] = field(default_factory=dict)
+    erased: Collection[str] = ()
+    series: Series = field(default_factory=dict)
+    ending: tuple[str, int] | None = None
+
+
+class Runs:
+    def __init__(self, client: "MlflowClient", experiment: str) -> None:
+        self._client, self._experiment = client, experiment
+
+    def by_config(self) -> dict[str, StoredRun]:
+        runs: dict[str, StoredRun] = {}
+        token = None
+        while True:
+            page = self._client.search_runs([self._experiment], page_token=token)
+            runs |= {run.data.tags["config_id"]: _stored(run) for run in page if "config_id" in run.data.tags}
+            if not (token := page.token):
+                return runs
+
+    def create(self, config_id: str) -> StoredRun:
+        return _stored(self._client.create_run(self._experiment, tags={"config_id": config_id}, run_name=config_id))
+
+    def apply(self, run: StoredRun, change: Change) -> None:
+        """Tags are set last, so that they can vouch for the rest."""
+        from mlflow.entities import Metric, Param, RunTag
+
+        now = int(time.time() * 1000)
+        metrics = [Metric(key, value, now, step) for (key, step), value in self._new_points(run, change).items()]
+        if metrics or change.params:
+            self._client.log_batch(run.id, metrics, [Param(*item) for item in change.params.items()])
+        if change.ending:
+            self._client.set_terminated(run.id, *change.ending)
+        for key in [key for key, value in change.tags.items() if value is None]:
+            self._client.delete_tag(run.id, key)
+        if tags := [RunTag(key, value) for key, value in change.tags.items() if value is not None]:
+            self._client.log_batch(run.id, tags=tags)
+
+    def add_files(self, run: StoredRun, folder: Path) -> None:
+        self._client.log_artifacts(run.id, str(folder))
+
+    def remove_files(self, run: StoredRun, names: Collection[str]) -> None:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        files = get_artifact_repository(run.artifact_uri, self._client.tracking_uri)  # The client cannot delete.
+        for file in files.list_artifacts():
+            if file.path in names:
+                files.delete_artifacts(file.path)
+
+    def _new_points(self, run: StoredRun, change: Change) -> dict[tuple[str, int], float]:
+        """The client cannot erase a value, so NaN is logged over it."""
+        with_steps = {key for key in change.erased if key.startswith(_WITH_STEPS)}
+        history = (point for key in with_steps for point in self._client.get_metric_history(run.id, key))
+        stored = {(point.key, point.step): point.value for point in sorted(history, key=lambda point: point.timestamp)}
+        stored |= {(key, 0): run.metrics[key] for key in change.erased if key not in with_steps}
+        wanted = {(key, step): value for key, values in change.series.items() for step, value in values.items()}
+        wanted |= {at: math.nan for at in stored if at not in wanted}
+        return {at: value for at, value in wanted.items() if at not in stored or not is_same(stored[at], value)}
+
+
+def is_same(one: float, other: float) -> bool:
+    return math.isclose(one, other) or (math.isnan(one) and math.isnan(other))
+
+
+def _stored(run: "Run") -> StoredRun:
+    info = run.info
+    ending = info.status, info.end_time
+    return StoredRun(info.run_id, info.artifact_uri, info.start_time, ending, run.data.tags, run.data.metrics)

@@ -1,0 +1,87 @@
+"""A registered model's signature, which MLflow enforces before the model sees a row."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from sweeps.definition.spec import Data
+from uqtrain.data.spelling import match_name
+from uqtrain.model import IMAGE_BYTES, Model
+
+if TYPE_CHECKING:
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, TensorSpec
+
+__all__ = ["signature_of"]
+
+
+def signature_of(model: Model, data: Data) -> "ModelSignature":
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    outputs = [ColSpec(kind, name) for name, kind in _outputs(model).items()]
+    return ModelSignature(Schema(_inputs(model, data)), Schema([*_any(["id"]), *outputs]))
+
+
+def _inputs(model: Model, data: Data) -> "list[ColSpec | TensorSpec]":
+    """MLflow drops the columns that are not listed, so those that go with a prediction are, as optional ones."""
+    from mlflow.types import ColSpec, TensorSpec
+
+    encoding, target = model.encoding, model.encoding.get("target", [])
+    passed = [encoding.get("id", "id"), *encoding.get("id_columns", ())]
+    passed += [target] if isinstance(target, str) else target
+    if encoding["kind"] == "features":
+        return [TensorSpec(_feature_type(data.features), (-1, len(model.preprocessor.mean)))]
+    if encoding["kind"] == "images":
+        optional = dict.fromkeys([encoding.get("path", "path"), "path", *passed])
+        return [ColSpec("binary", IMAGE_BYTES, required=False), *_any(optional, required=False)]
+    if not encoding.get("header", True):
+        return _any([None] * encoding["width"])
+    # We strip the spaces around a name, and pandas does not. Either form of such a name will do.
+    names, header = [entry["name"] for entry in encoding["columns"]], _header(data)
+    as_read = {name: match_name(header, name) or name for name in [*names, *passed]}
+    required = [name for name in names if as_read[name] == name]
+    optional = dict.fromkeys(form for forms in as_read.items() for form in forms if form not in required)
+    return [*_any(required), *_any(optional, required=False)]
+
+
+def _outputs(model: Model) -> dict[str, str]:
+    """The types of the columns that `Model.predict` adds."""
+    if model.findings:
+        own = {"p_": "double", "": "integer", "uncertain_": "boolean", "score_": "double", "refer_": "boolean"}
+        columns = {f"{prefix}{name}": kind for prefix, kind in own.items() for name in model.classes}
+        columns |= {"uncertain": "boolean"}
+    else:
+        columns = {"prediction": "string"} | {f"p_{name}": "double" for name in model.classes}
+        columns |= {"entropy": "double", "uncertain": "boolean", "score": "double"}
+    columns |= {"unfamiliar": "boolean", "refer": "boolean"}
+    return columns | ({"set": "string"} if model.sets else {}) | {"cause": "string"}
+
+
+def _any(names: Iterable[str | None], *, required: bool = True) -> "list[ColSpec]":
+    """The model checks the values itself. With types, MLflow would refuse whole numbers or gaps, as pandas read them."""
+    from mlflow.types.schema import AnyType, ColSpec
+
+    return [ColSpec(AnyType(), name, required) for name in names]
+
+
+def _header(data: Data) -> list[str]:
+    """The names that pandas gives the columns of the sweep's table, if that is still there."""
+    with suppress(OSError, ValueError):
+        if data.table and data.table.suffix.lower().startswith(".xls"):
+            return list(map(str, pd.read_excel(data.table, data.sheet or 0, nrows=0)))
+        if data.table:
+            return list(pd.read_csv(data.table, sep=data.sep, encoding=data.encoding, engine="python", nrows=0))
+    return []
+
+
+def _feature_type(file: Path | None) -> np.dtype:
+    """MLflow takes an array of just one type, so that is the type of the sweep's file."""
+    if file and file.is_file():
+        with np.load(file) as arrays:
+            return arrays["X"].dtype
+    return np.dtype(np.float64)
