@@ -34,9 +34,7 @@ def main(model: Path) -> None:
     parser = argparse.ArgumentParser(description="Classify new cases, and mark the uncertain and the unfamiliar ones.")
     parser.add_argument("cases", type=Path, metavar="INPUT", help="a table, an .npz, an image or a folder of them")
     parser.add_argument("--csv", type=Path, metavar="FILE", required=True, help="the file to write")
-    parser.add_argument(
-        "--weights", type=Path, metavar="FILE", help="the backbone's weights, if the sweep named a file"
-    )
+    parser.add_argument("--weights", type=Path, metavar="FILE", help="the backbone's, if the sweep named a file")
     options = parser.parse_args()
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     try:

@@ -104,6 +104,8 @@ def report(
     sweep = sweeps.load(folder)
     print(sweep.report(columns=column, pdf=pdf, **rules), flush=True)
     print(sweep.rules(**rules), file=sys.stderr)
+    if any(rules.values()):
+        print("MLflow holds only a report by the sweep's current rules, which `best --save` sets.", file=sys.stderr)
     try:
         sweep.sync()
     except (sweeps.UnfinishedError, sweeps.InputError) as error:

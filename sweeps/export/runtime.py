@@ -40,7 +40,6 @@ def write_runtime(model: Model, folder: Path) -> None:
             code_paths=[uqtrain.__path__[0], *files],
             pip_requirements=pinned,
         )
-    (folder / "requirements-predict.txt").write_text(
-        "".join(f"{line}\n" for line in pinned)
-    )  # MLflow's list has itself.
+    # MLflow adds itself to the list that it writes.
+    (folder / "requirements-predict.txt").write_text("".join(f"{line}\n" for line in pinned))
     shutil.copy(Path(__file__).with_name("predict.py"), folder)

@@ -14,6 +14,7 @@ from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.errors import UnfinishedError
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.embedded import create_whole, is_damaged
+from sweeps.tracking.tables import follow_move, has_known_tables
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -54,6 +55,8 @@ def connect(address: TrackingAddress) -> Iterator["MlflowClient"]:
             if address.is_database:
                 _require_database(address)
             client = mlflow.MlflowClient(address.uri, registry_uri=address.uri)
+            if address.is_embedded and has_known_tables(address.embedded_file):
+                follow_move(address.embedded_file, address.artifacts)
         yield client
 
 

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Experiment
 
-__all__ = ["experiment_of"]
+__all__ = ["SWEEP_TAG", "experiment_of"]
 
 # A copy has its original's id. The folder itself is known by its path, or after a move by its inode.
-_SWEEP, _FOLDER, _INODE = "uqsweep.id", "uqsweep.folder", "uqsweep.inode"
+SWEEP_TAG, _FOLDER, _INODE = "uqsweep.id", "uqsweep.folder", "uqsweep.inode"
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # Else the UI opens in its view for language models.
 
 
@@ -25,14 +25,14 @@ def experiment_of(client: "MlflowClient", address: TrackingAddress, folder: Swee
     from mlflow.entities import ViewType
 
     manifest, path = folder.read_manifest(), folder.path.resolve()
-    tags = {_SWEEP: manifest.id, _FOLDER: f"{socket.gethostname()}:{path}", _INODE: str(path.stat().st_ino)} | _KIND
+    tags = {SWEEP_TAG: manifest.id, _FOLDER: f"{socket.gethostname()}:{path}", _INODE: str(path.stat().st_ino)} | _KIND
     artifacts = address.artifacts / manifest.id
-    relatives = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{_SWEEP}` = '{manifest.id}'")
+    relatives = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{SWEEP_TAG}` = '{manifest.id}'")
     for found in sorted(
         relatives, key=lambda found: (found.tags.get(_INODE) != tags[_INODE], _INODE not in found.tags)
     ):
         if address.is_embedded and found.artifact_location not in {artifacts.as_uri(), str(artifacts)}:
-            continue  # The runs folder has been moved, and MLflow holds absolute paths.
+            continue  # The store has been moved without its files.
         if _was_written_from(found, tags) and _claim(client, found, tags):
             return found.experiment_id
 
@@ -98,7 +98,7 @@ def _take_name(
 
 def _is_vacant(client: "MlflowClient", address: TrackingAddress, experiment: "Experiment") -> bool:
     """Whether it was made by hand for the sweep, perhaps to choose where its artifacts go."""
-    if _SWEEP in experiment.tags or experiment.lifecycle_stage != "active":
+    if SWEEP_TAG in experiment.tags or experiment.lifecycle_stage != "active":
         return False
     return address.is_embedded or not client.search_runs([experiment.experiment_id], max_results=1)
 

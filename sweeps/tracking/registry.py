@@ -69,10 +69,11 @@ class Registration:
         client.finalize_logged_model(logged.model_id, "READY")
         if run_id:
             client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
-        card = (folder / "README.md").read_text("utf-8")[:_MOST_DESCRIPTION]
-        source = f"models:/{logged.model_id}"
+        # MLflow's Markdown knows only some of the escapes that begin with a backslash, and all of HTML's.
+        card = re.sub(r"\\(.)", lambda escape: f"&#{ord(escape[1])};", (folder / "README.md").read_text("utf-8"))
+        source = logged.artifact_location  # MLflow would look for `models:/<id>` in the process's default store.
         return client.create_model_version(
-            self.name, source, run_id, tags, description=card, model_id=logged.model_id
+            self.name, source, run_id, tags, description=card[:_MOST_DESCRIPTION], model_id=logged.model_id
         ).version
 
     def _create_name(self, client: "MlflowClient") -> None:
@@ -85,7 +86,7 @@ class Registration:
                 raise
 
     def _signed(self, model: Model, folder: Path, scratch: str, model_id: str, run_id: str | None) -> str:
-        """A copy of the model's own files with a signature. The folder has none, so that it takes every kind of input."""
+        """A copy of the model's files with a signature. The folder has none, so that it takes any kind of input."""
         from mlflow.models import Model as Description
 
         for path in (path for pattern in _OWN_FILES for path in folder.glob(pattern)):

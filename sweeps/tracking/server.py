@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 # A view is put there once, so that a person's own changes last until the sweep's rules give another.
+# Left alone, MLflow would also open in its pages for language models, with a chat panel over a quarter of the screen.
 _SCRIPT = """<script>
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
 for (const [id, view] of Object.entries(%s)) {
   if (localStorage.getItem(`uqsweep-view-${id}`) !== view) {
     localStorage.setItem(`MLflowLocalStorage-1.1-ExperimentPage-["${id}"]-ReactComponentState`, JSON.parse(view).state);

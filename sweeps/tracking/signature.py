@@ -40,7 +40,7 @@ def _inputs(model: Model, data: Data) -> "list[ColSpec | TensorSpec]":
         optional = dict.fromkeys([encoding.get("path", "path"), "path", *passed])
         return [ColSpec("binary", IMAGE_BYTES, required=False), *_any(optional, required=False)]
     if not encoding.get("header", True):
-        return _any([None] * encoding["width"])
+        return [*_any([None] * encoding["width"])]
     # We strip the spaces around a name, and pandas does not. Either form of such a name will do.
     names, header = [entry["name"] for entry in encoding["columns"]], _header(data)
     as_read = {name: match_name(header, name) or name for name in [*names, *passed]}
@@ -63,7 +63,7 @@ def _outputs(model: Model) -> dict[str, str]:
 
 
 def _any(names: Iterable[str | None], *, required: bool = True) -> "list[ColSpec]":
-    """The model checks the values itself. With types, MLflow would refuse whole numbers or gaps, as pandas read them."""
+    """The model checks the values itself. As `double`, MLflow would refuse whole numbers, and as `long`, gaps."""
     from mlflow.types.schema import AnyType, ColSpec
 
     return [ColSpec(AnyType(), name, required) for name in names]

@@ -17,12 +17,14 @@ from sweeps.tracking.runs import Change, Runs, StoredRun
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-__all__ = ["EmbeddedRuns", "has_known_tables"]
+__all__ = ["EmbeddedRuns", "follow_move", "has_known_tables"]
 
 _METRIC = ("run_uuid", "key", "timestamp", "step", "value", "is_nan")
 _PAIR = ("run_uuid", "key", "value")
 _FILLED = {"metrics": _METRIC, "latest_metrics": _METRIC, "params": _PAIR, "tags": _PAIR}
 _OF_RUNS = {"run_uuid", "name", "artifact_uri", "start_time", "status", "end_time", "experiment_id", "lifecycle_stage"}
+_PLACES = [("experiments", "artifact_location"), ("runs", "artifact_uri"), ("logged_models", "artifact_location")]
+_PLACES += [("model_versions", "source"), ("model_versions", "storage_location")]
 _MOST = sys.float_info.max  # MLflow stores an infinity as this.
 
 
@@ -59,7 +61,7 @@ class EmbeddedRuns(Runs):
         erased, series = [(run.id, key) for key in change.erased], change.series.items()
         gone = {"metrics": erased, "latest_metrics": erased}
         gone["tags"] = [(run.id, key) for key, value in change.tags.items() if value is None]
-        new = {
+        new: dict[str, list[tuple[object, ...]]] = {
             "metrics": [point(key, *at) for key, values in series for at in values.items()],
             "latest_metrics": [point(key, *max(values.items())) for key, values in series if values],
             "params": [(run.id, *item) for item in change.params.items()],
@@ -77,13 +79,27 @@ class EmbeddedRuns(Runs):
                 store.execute("UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?", [*change.ending, run.id])
 
 
-def has_known_tables(file: Path) -> bool:
-    """Whether `EmbeddedRuns` may be used. If another MLflow has other tables, its client serves instead."""
+def follow_move(file: Path, artifacts: Path) -> None:
+    """MLflow holds absolute paths, so it would lose its files and models with a runs folder that is moved or copied."""
     with _transaction(file) as store:
-        found = {
-            table: {row[1] for row in store.execute(f"PRAGMA table_info({table})")} for table in [*_FILLED, "runs"]
-        }
-    return found["runs"] >= _OF_RUNS and all(found[table] == set(columns) for table, columns in _FILLED.items())
+        locations = [location for (location,) in store.execute("SELECT artifact_location FROM experiments")]
+    for old in filter(None, locations):
+        here = artifacts / old.rpartition(f"/{artifacts.name}/")[2]
+        if here.parent == artifacts and here.is_dir() and old != (new := here.as_uri()):
+            with _transaction(file, "IMMEDIATE") as store:
+                for table, column in _PLACES:
+                    store.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", [old, new])
+
+
+def has_known_tables(file: Path) -> bool:
+    """Whether this module may be used. If another MLflow has other tables, its client serves instead."""
+    with _transaction(file) as store:
+
+        def columns(table: str) -> set[str]:
+            return {row[1] for row in store.execute(f"PRAGMA table_info({table})")}
+
+        has_places = all(column in columns(table) for table, column in _PLACES)
+        return has_places and columns("runs") >= _OF_RUNS and all(columns(t) == set(_FILLED[t]) for t in _FILLED)
 
 
 @contextmanager

@@ -32,11 +32,12 @@ def save_view(client: "MlflowClient", experiment: str, manifest: Manifest, crite
 def _state(manifest: Manifest, criteria: Criteria) -> dict[str, Any]:
     rule = [] if manifest.has_findings else ["threshold", "cut"] if criteria.operating_point else ["threshold"]
     metrics = [*(f"val.{name}" for name in main_metrics(criteria)), *rule, "seeds"]
-    columns = ["metrics.`rank`", "tags.`winner`", "tags.`eligible`", *(f"metrics.`{key}`" for key in metrics)]
-    columns.append("attributes.`Models`")
+    widths = {"attributes.`Run Name`": 300, "metrics.`rank`": 90, "tags.`winner`": 90, "tags.`eligible`": 260}
+    widths |= {f"metrics.`{key}`": 115 for key in metrics} | {"attributes.`Models`": 200}
     return {
         "orderByKey": "metrics.`rank`",
         "orderByAsc": True,
-        "selectedColumns": columns,
-        "columnOrder": columns,
+        "selectedColumns": list(widths)[1:],
+        "columnOrder": list(widths),
+        "columnWidths": widths,
     }

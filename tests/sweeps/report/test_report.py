@@ -71,16 +71,39 @@ def test_a_bar_or_line_break_does_not_split_a_markdown_row():
     assert Table("", "", [{"name": "a|b\nc"}]).markdown().splitlines()[2] == r"| a\|b c |"
 
 
-def test_the_mlflow_ui_opens_at_the_sweep_with_figures_and_report(page, copied, tmp_path):
-    assert command("report", copied).status == 0
-    log, best = tmp_path / "ui.log", sweeps.load(copied).best()
+def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, copied, tmp_path):
+    sweep, log = sweeps.load(copied), tmp_path / "ui.log"
+    before, best = sweep.best(), sweep.best(by="ece", refer=0.2, save=True)
+    assert best["config_id"] != before["config_id"]
+    sweep.export(register="triage")
+    page.set_default_timeout(90_000)
+
+    def cell(column, row=0):
+        return page.locator(f'[row-index="{row}"] [col-id="{column}"]')
+
     with started([*UQSWEEP, "ui", "--runs", copied.parent], log) as ui:
         page.goto(wait_for(lambda: re.search(r"http://127\S+", log.read_text()), "the address")[0])
-        expect(page.get_by_role("columnheader", name="val.uacc").first).to_be_visible(timeout=90_000)
-        page.get_by_role("link", name=best["name"], exact=True).click()
-        page.get_by_role("tab", name="Artifacts").click(timeout=60_000)
-        for name in ("uncertainty_confusion_matrix.png", "summary.csv", "report"):
-            expect(page.get_by_text(name, exact=True).first).to_be_visible(timeout=60_000)
+        assert cell("tags.`winner`").inner_text() == "true"
+        assert float(cell("metrics.`val.ece`").inner_text()) == pytest.approx(best["validation"]["ece"]["mean"])
+        assert cell("tags.`eligible`", row=7).inner_text().startswith("no: ")
+
+        cell("attributes.`Run Name`").get_by_role("link", name=best["name"], exact=True).click()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("report", exact=True).click()
+        page.get_by_text("index.html", exact=True).click()
+        expect(page.frame_locator("iframe").locator("body")).to_contain_text("the saved rules", timeout=60_000)
+
+        page.get_by_role("link", name="Runs", exact=True).first.click()  # The view outlasts the clicks.
+        assert cell("tags.`winner`").inner_text() == "true"
+        for row in (0, 1):
+            page.locator(f'[row-index="{row}"] input[type=checkbox]').first.check()
+        page.get_by_role("button", name="Compare", exact=True).click()
+        page.locator(".du-bois-light-select-selection-item", has_text="compare/val.ece").wait_for()
+
+        page.get_by_role("link", name="Model registry").click()
+        page.get_by_role("link", name="Version 1").click()
+        page.get_by_text(f"is at least {best['threshold']:g}").wait_for()
+        page.get_by_role("link", name=best["name"], exact=True).wait_for()
         ui.send_signal(signal.SIGTERM)
         assert ui.wait(60) == 0
         wait_for(lambda: not living(ui.pid), "the server to end", 30)
