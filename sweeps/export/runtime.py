@@ -23,12 +23,14 @@ _NEEDS_FOR_DICOM = ("pydicom", "pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-open
 def write_runtime(model: Model, folder: Path) -> None:
     """Makes the folder."""
     methods = [params["method"] for params in model.params.get("parts", [model.params])]
-    own = set(filter(plugins.is_import_path, [*methods, model.score, model.encoding.get("backbone", "")]))
+    backbones = [each.get("backbone", "") for each in [model.encoding, *(o.encoding for o in model.other_backbones)]]
+    own = set(filter(plugins.is_import_path, [*methods, model.score, *backbones]))
     modules = {sys.modules.get(path.partition(":")[0]) for path in own}
     files = [m.__file__ for m in modules if m and not m.__package__ and m.__name__ != "__main__" and m.__file__]
     needs = {*_NEEDS, *(package for method in methods for package in get_learner(method).packages)}
     needs |= {*_NEEDS_FOR_TABLES} if model.encoding["kind"] != "features" else set()  # Images may be listed in one.
     needs |= {*_NEEDS_FOR_IMAGES, *_NEEDS_FOR_DICOM} if model.encoding["kind"] == "images" else set()
+    needs |= {"transformers"} if any(name.startswith("hf:") for name in backbones) else set()
     needs |= {"torch"} if own else set()  # A module of the user's own may well import it.
     pinned = [f"{name}=={version(name).partition('+')[0]}" for name in sorted(needs)]
     with environment(NO_TELEMETRY), warnings.catch_warnings(action="ignore"):

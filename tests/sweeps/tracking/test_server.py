@@ -3,10 +3,13 @@
 import contextlib
 import json
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 from mlflow import MlflowClient
 
+import sweeps
 from tests.support import UQSWEEP, command, mlflow_runs, run_here, started, stored_blocks, wait_for
 from tests.sweeps.scheduling.gates import gated_sweep
 from tests.sweeps.tracking.servers import PASSWORD, Gateway, mlflow_server, postgresql
@@ -120,6 +123,29 @@ def test_a_copy_gets_an_experiment_of_its_own_and_a_moved_folder_keeps_its(serve
     moved = run_here(keys | {"seeds": 5}, tmp_path / "moved")
     assert command("sync", moved.folder.path, "--uri", server).status == 0
     assert [seeds for _, seeds, _ in summary(server, "first")] == [5, 5]
+
+
+def test_a_saved_choice_moves_the_report_and_is_registered_unless_the_name_is_a_colleagues(
+    server, sign_in, tmp_path, load_model
+):
+    keys = KEYS | {"name": "triage", "space": SPACE, "tracking": {"uri": server}}
+    sweep = sweeps.load(run_here(keys | {"space": SPACE | {"learning_rate": [0.02, 0.2]}}, tmp_path).folder.path)
+    before, page = sweep.best(save=True), sweep.folder / "report" / "index.html"
+    assert not page.exists()  # It may show patients, so none goes to a server unasked.
+    assert command("report", sweep.folder).status == 0
+    best = sweep.best(by="uacc", require="accuracy<0.88", save=True)
+    client, runs = mlflow_runs(server, "triage")
+    (winner,) = [run for run in runs if client.list_artifacts(run.info.run_id, "report")]
+    assert winner.data.tags["config_id"] == best["config_id"] != before["config_id"]
+    assert Path(client.download_artifacts(winner.info.run_id, "report/index.html")).read_text() == page.read_text()
+
+    model, rows = sweep.export(register="triage"), np.array([[0.0, 0.5], [1.0, -0.5]])
+    assert client.get_model_version("triage", "1").run_id == winner.info.run_id
+    sign_in("bob")
+    assert load_model(server, "models:/triage/1").predict(rows).equals(model.predict(rows))
+    bobs = run_here(keys | {"space": SPACE | {"learning_rate": 0.01}}, tmp_path / "bob").folder.path
+    refused = command("export", bobs, "--register", "triage", "--out", tmp_path / "model")
+    assert (refused.status, "The model is in" in refused.err, "Permission denied" in refused.err) == (1, True, True)
 
 
 def test_a_wrong_password_is_named(server, sign_in, tmp_path):

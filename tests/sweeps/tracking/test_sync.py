@@ -5,42 +5,38 @@ from contextlib import closing
 from pathlib import Path
 
 import alembic.command
+import numpy as np
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 from mlflow.store.db.utils import _get_alembic_config
 from mlflow.tracking._tracking_service.utils import _tracking_store_registry
 
 import sweeps
 from sweeps.credentials import redact
+from sweeps.selection.choice import choose
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
-from sweeps.tracking.embedded import has_known_tables
+from sweeps.tracking.files import write_summary
 from sweeps.tracking.sync import sync
+from sweeps.tracking.tables import has_known_tables
 from tests.support import command, mlflow_runs, run_here
+from uqtrain.data.dataset import Dataset
 
 KEYS = {"name": "s", "data": {"builtin": "moons"}, "seeds": 3, "search": {"sampler": "grid"}}
 SPACE = {"hidden": [8], "epochs": 4}
-
-
-@pytest.fixture(scope="module")
-def empty_store(tmp_path_factory):
-    path = tmp_path_factory.mktemp("store") / "mlflow.db"
-    MlflowClient(f"sqlite:///{path}")
-    return path
-
-
-@pytest.fixture
-def runs(tmp_path, empty_store):
-    (folder := tmp_path / "runs?%41 é").mkdir()
-    shutil.copy(empty_store, folder)
-    return folder
 
 
 def synced(results):
     address = TrackingAddress.embedded(results.folder.path.parent)
     sync(results.folder, address)
     return mlflow_runs(address.uri, results.spec.name)
+
+
+def attached_reports(client, found):
+    """Each one's text, by its run's name."""
+    holders = [run for run in found if client.list_artifacts(run.info.run_id, "report")]
+    pages = {run.info.run_name: client.download_artifacts(run.info.run_id, "report/index.html") for run in holders}
+    return {name: Path(page).read_text() for name, page in pages.items()}
 
 
 def test_each_configuration_is_a_run_with_its_figures_and_only_the_winner_shows_test(runs):
@@ -69,13 +65,20 @@ def test_each_configuration_is_a_run_with_its_figures_and_only_the_winner_shows_
 def test_extending_updates_runs_in_place_and_moves_the_winner(runs, knows_the_tables, monkeypatch):
     assert has_known_tables(runs / "mlflow.db")  # It fails when MLflow changes them.
     if not knows_the_tables:
-        monkeypatch.setattr("sweeps.tracking.embedded._METRIC_COLUMNS", {"other"})
-    _, before = synced(run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002]}}, runs))
+        monkeypatch.setattr("sweeps.tracking.tables._OF_RUNS", {"other"})
+    first = run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002]}}, runs)
+    page = sweeps.load(first.folder.path).report() if knows_the_tables else None
+    client, before = synced(first)
+    assert len(attached_reports(client, before)) == knows_the_tables
     results = run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002, 0.05]}, "seeds": 5}, runs)
     synced(results)
     client, after = synced(results)
     assert len(after) == 3
     assert {run.info.run_id for run in before} < {run.info.run_id for run in after}
+    assert sorted(run.data.metrics["rank"] for run in after) == [1, 2, 3]
+    if page:
+        assert attached_reports(client, after) == {"plain learning_rate=0.05": page.read_text()}
+        assert "plain learning_rate=0.05" in page.read_text()
     for run in after:
         is_winner = run.data.params["learning_rate"] == "0.05"
         assert ("winner" in run.data.tags, not math.isnan(run.data.metrics.get("test.uacc", math.nan))) == (
@@ -91,6 +94,58 @@ def test_extending_updates_runs_in_place_and_moves_the_winner(runs, knows_the_ta
             by_seed = [by_seed[step] for step in sorted(by_seed)]
         assert [metric.step for metric in by_seed] == [0, 1, 2, 3, 4]
         assert math.isclose(run.data.metrics["val.uacc"], sum(metric.value for metric in by_seed) / 5)
+
+
+def test_runs_are_ranked_as_on_the_leaderboard_say_why_they_cannot_win_and_leaders_have_more(runs, monkeypatch):
+    monkeypatch.setattr("sweeps.tracking.sync._LEADERS", 1)
+    keys = KEYS | {"space": SPACE | {"learning_rate": [1e-5, 0.05, 0.1, 1e12]}, "seeds": 2}
+    run_here(keys | {"space": SPACE | {"learning_rate": 0.2}}, runs)
+    results = run_here(keys | {"seeds": 3, "search": {"sampler": "grid", "race": False}}, runs)
+    client, found = synced(results)
+    by_rate = {float(run.data.params["learning_rate"]): run.data for run in found}
+    assert by_rate[1e12].tags["eligible"] == "no: diverged"
+    assert by_rate[1e-5].tags["eligible"] == "no: misses accuracy within 0.02 of the best"
+    assert by_rate[0.2].tags["eligible"] == "no: left the space at 2 of 3 seeds"
+    ranked = client.search_runs([found[0].info.experiment_id], order_by=["metrics.rank"])
+    assert [run.data.tags["config_id"] for run in ranked[:4]] == [*sweeps.load(results.folder.path).leaderboard()["id"]]
+    winner, second, *_ = ranked
+    assert (winner.data.tags["winner"], winner.data.tags["eligible"]) == ("true", "yes")
+    assert min(second.data.metrics) == "compare/val.accuracy"
+    assert {"val.ece", "val.uacc.low", "seed.usen"} <= second.data.metrics.keys()
+    for run in winner, second:
+        assert ("seed.ece" in run.data.metrics) == bool(client.list_artifacts(run.info.run_id)) == (run is winner)
+
+
+def test_a_seed_without_errors_does_not_hide_the_others_usen(runs):
+    keys = KEYS | {"data": {"builtin": "moons", "noise": 0.1}, "seeds": 4}
+    results = run_here(keys | {"space": {"hidden": [16], "epochs": 25, "learning_rate": 0.02}}, runs)
+    by_seed = choose(results).winner.values("usen")
+    assert np.isnan(by_seed[-1]) and not np.isnan(by_seed).all(), by_seed
+    client, (run,) = synced(results)
+    history = client.get_metric_history(run.info.run_id, "seed.usen")
+    assert {point.step: point.value for point in history} == pd.Series(by_seed).dropna().to_dict()
+    assert not math.isnan(run.data.metrics["seed.usen"])
+
+
+def test_a_report_by_other_rules_is_not_attached_and_displaces_nothing(runs):
+    results = run_here(KEYS | {"space": SPACE}, runs)
+    sweep = sweeps.load(results.folder.path)
+    own = sweep.report().read_text()
+    synced(results)
+    page = sweep.report(refer=0.3)
+    assert attached_reports(*synced(results)) == {"plain": own}
+    assert "at most 30% referred" in page.read_text()
+
+
+def test_the_summary_stays_small_with_many_classes_and_thresholds_and_has_the_chosen_one(tmp_path):
+    labels = np.arange(900) % 30
+    dataset = Dataset.from_arrays(np.random.default_rng(0).normal(np.eye(30)[labels], 0.3), labels)
+    keys = KEYS | {"data": {}, "space": SPACE, "seeds": 2, "thresholds": np.linspace(0.01, 1, 100).round(2).tolist()}
+    winner = choose(run_here(keys, tmp_path, dataset)).winner
+    write_summary(winner, tmp_path, with_test=True)
+    summary = pd.read_csv(tmp_path / "summary.csv").set_index(["split", "task", "threshold"])
+    assert (len(summary.groupby("task")), len(summary) <= 600) == (31, True)
+    assert summary["uacc"]["test", "all", winner.threshold] == pytest.approx(winner.values("uacc", "test").mean())
 
 
 def test_a_sync_that_was_cut_off_is_completed_without_duplicates(runs):
