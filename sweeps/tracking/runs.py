@@ -1,11 +1,14 @@
 """Reading and changing an experiment's runs through MLflow's client, which serves for any store."""
 
 import math
+import shutil
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -78,6 +81,10 @@ class Runs:
     def remove_files(self, run: StoredRun, names: Collection[str]) -> None:
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+        if run.artifact_uri.startswith("file:"):  # MLflow would decode the path twice, and miss one with a % or a ?.
+            for path in (Path(url2pathname(urlsplit(run.artifact_uri).path), name) for name in names):
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            return
         files = get_artifact_repository(run.artifact_uri, self._client.tracking_uri)  # The client cannot delete.
         for file in files.list_artifacts():
             if file.path in names:

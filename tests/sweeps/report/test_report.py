@@ -85,7 +85,7 @@ def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, co
         page.goto(wait_for(lambda: re.search(r"http://127\S+", log.read_text()), "the address")[0])
         assert cell("tags.`winner`").inner_text() == "true"
         assert float(cell("metrics.`val.ece`").inner_text()) == pytest.approx(best["validation"]["ece"]["mean"])
-        assert cell("tags.`eligible`", row=7).inner_text().startswith("no: ")
+        assert cell("tags.`eligible`").inner_text() == "yes"
 
         cell("attributes.`Run Name`").get_by_role("link", name=best["name"], exact=True).click()
         page.get_by_role("tab", name="Artifacts").click()

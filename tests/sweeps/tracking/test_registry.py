@@ -22,6 +22,11 @@ from uqtrain import Model
 KEYS = {"name": "s", "seeds": 2, "space": {"method": "logistic"}}
 
 
+@pytest.fixture
+def runs(runs):
+    return runs.rename(runs.with_name("runs é"))  # MLflow cannot load a model from a path with a ? in it.
+
+
 def assert_same(predicted, expected):
     pd.testing.assert_frame_equal(predicted, expected, check_dtype=False, atol=1e-6)
 

@@ -125,15 +125,16 @@ def test_a_copy_gets_an_experiment_of_its_own_and_a_moved_folder_keeps_its(serve
     assert [seeds for _, seeds, _ in summary(server, "first")] == [5, 5]
 
 
-def test_a_saved_choice_moves_the_report_and_is_registered_unless_the_name_is_a_colleagues(
+def test_the_report_follows_the_winner_which_is_registered_unless_the_name_is_a_colleagues(
     server, sign_in, tmp_path, load_model
 ):
-    keys = KEYS | {"name": "triage", "space": SPACE, "tracking": {"uri": server}}
-    sweep = sweeps.load(run_here(keys | {"space": SPACE | {"learning_rate": [0.02, 0.2]}}, tmp_path).folder.path)
+    keys = KEYS | {"name": "triage", "space": SPACE | {"learning_rate": 0.002}, "tracking": {"uri": server}}
+    sweep = sweeps.load(run_here(keys, tmp_path).folder.path)
     before, page = sweep.best(save=True), sweep.folder / "report" / "index.html"
     assert not page.exists()  # It may show patients, so none goes to a server unasked.
     assert command("report", sweep.folder).status == 0
-    best = sweep.best(by="uacc", require="accuracy<0.88", save=True)
+    sweep = sweeps.load(run_here(keys | {"space": SPACE | {"learning_rate": [0.002, 0.05]}}, tmp_path).folder.path)
+    best, _ = sweep.best(), sweep.sync()
     client, runs = mlflow_runs(server, "triage")
     (winner,) = [run for run in runs if client.list_artifacts(run.info.run_id, "report")]
     assert winner.data.tags["config_id"] == best["config_id"] != before["config_id"]

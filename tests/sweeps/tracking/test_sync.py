@@ -117,10 +117,14 @@ def test_runs_are_ranked_as_on_the_leaderboard_say_why_they_cannot_win_and_leade
 
 
 def test_a_seed_without_errors_does_not_hide_the_others_usen(runs):
-    keys = KEYS | {"data": {"builtin": "moons", "noise": 0.1}, "seeds": 4}
-    results = run_here(keys | {"space": {"hidden": [16], "epochs": 25, "learning_rate": 0.02}}, runs)
-    by_seed = choose(results).winner.values("usen")
-    assert np.isnan(by_seed[-1]) and not np.isnan(by_seed).all(), by_seed
+    def run(seeds):
+        labels = np.arange(100) % 2  # Only four rows look like the other class, so some validation sets have no error.
+        dataset = Dataset.from_arrays(np.random.default_rng(0).normal(labels ^ (np.arange(100) < 4), 0.05)[:, None], labels)
+        return run_here(KEYS | {"data": {}, "seeds": seeds, "space": {"method": "logistic"}}, runs, dataset)
+
+    by_seed = choose(run(8)).winner.values("usen")
+    by_seed = by_seed[: np.flatnonzero(np.isnan(by_seed))[-1] + 1]
+    results = run(len(by_seed))
     client, (run,) = synced(results)
     history = client.get_metric_history(run.info.run_id, "seed.usen")
     assert {point.step: point.value for point in history} == pd.Series(by_seed).dropna().to_dict()
