@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+LOWEST := .venv-lowest
+TESTS ?= tests/uqtrain tests/sweeps
+
+.PHONY: install demo test test-lowest lint
 
 install: .venv/.installed
 
@@ -10,6 +13,10 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+
+# Each dependency at exactly its lower bound, in an environment of its own. It takes 6 GB, and is no part of CI.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python -m pytest $(TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -27,3 +34,10 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed
+
+$(LOWEST)/.installed: pyproject.toml
+	test -d $(LOWEST) || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	sed -nE 's/^    "([a-z0-9._-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/bounds.txt --editable '.[dev]'
+	touch $@

@@ -3,8 +3,10 @@
 import shutil
 import sys
 import warnings
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
+from inspect import ismodule
 from pathlib import Path
+from types import ModuleType
 
 import uqtrain
 from sweeps.environment import NO_TELEMETRY, environment
@@ -24,14 +26,15 @@ def write_runtime(model: Model, folder: Path) -> None:
     """Makes the folder."""
     methods = [params["method"] for params in model.params.get("parts", [model.params])]
     backbones = [each.get("backbone", "") for each in [model.encoding, *(o.encoding for o in model.other_backbones)]]
-    own = set(filter(plugins.is_import_path, [*methods, model.score, *backbones]))
-    modules = {sys.modules.get(path.partition(":")[0]) for path in own}
-    files = [m.__file__ for m in modules if m and not m.__package__ and m.__name__ != "__main__" and m.__file__]
+    paths = filter(plugins.is_import_path, [*methods, model.score, *backbones])
+    own = {module for path in paths if (module := sys.modules.get(path.partition(":")[0]))}
+    files = [m.__file__ for m in own if not m.__package__ and m.__name__ != "__main__" and m.__file__]
+
     needs = {*_NEEDS, *(package for method in methods for package in get_learner(method).packages)}
     needs |= {*_NEEDS_FOR_TABLES} if model.encoding["kind"] != "features" else set()  # Images may be listed in one.
     needs |= {*_NEEDS_FOR_IMAGES, *_NEEDS_FOR_DICOM} if model.encoding["kind"] == "images" else set()
     needs |= {"transformers"} if any(name.startswith("hf:") for name in backbones) else set()
-    needs |= {"torch"} if own else set()  # A module of the user's own may well import it.
+    needs |= {name for module in own for name in _needs_of(module)} - {"uqsweep"}
     pinned = [f"{name}=={version(name).partition('+')[0]}" for name in sorted(needs)]
     with environment(NO_TELEMETRY), warnings.catch_warnings(action="ignore"):
         import mlflow.pyfunc
@@ -45,3 +48,11 @@ def write_runtime(model: Model, folder: Path) -> None:
     # MLflow adds itself to the list that it writes.
     (folder / "requirements-predict.txt").write_text("".join(f"{line}\n" for line in pinned))
     shutil.copy(Path(__file__).with_name("predict.py"), folder)
+
+
+def _needs_of(module: ModuleType) -> set[str]:
+    """The distribution that a user's module is part of, or else those of which it has imported something."""
+    distributions = packages_distributions()
+    sources = [getattr(each, "__name__" if ismodule(each) else "__module__", None) for each in vars(module).values()]
+    names = [module.__name__] if module.__name__.partition(".")[0] in distributions else sources
+    return {found for name in names for found in distributions.get(str(name).partition(".")[0], ())}
