@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import coverage, engine, racing, scaling, whole_run
+from benchmarks import coverage, engine, mlflow_writer, racing, scaling, whole_run
 from sweeps.environment import NO_TELEMETRY
 from sweeps.report.formats import Table
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help="engine, whole, racing, scaling or coverage")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="engine, whole, racing, scaling, mlflow or coverage")
     parser.add_argument("--stock-loop", type=Path, help="a script of your own, to time beside ours; see whole_run.py")
     options = parser.parse_args()
     os.environ.update(NO_TELEMETRY)
@@ -23,6 +23,7 @@ def main() -> None:
         "whole": lambda scratch: whole_run.measure(scratch, options.stock_loop),
         "racing": racing.measure,
         "scaling": scaling.measure,
+        "mlflow": mlflow_writer.measure,
         "coverage": lambda _: coverage.measure(),
     }
     for unknown in set(options.parts) - set(parts):

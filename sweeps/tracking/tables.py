@@ -1,4 +1,4 @@
-"""The embedded store's runs, read and changed in SQL. MLflow's client takes ten times as long, and cannot erase.
+"""The embedded store's runs, read and changed in SQL. MLflow's client is several times slower, and cannot erase.
 
 This is the one use of MLflow's tables.
 """
