@@ -1,4 +1,4 @@
-"""MLflow's server for the embedded store, whose page gives each sweep its view: `python -m ... URI HOST PORT`.
+"""MLflow's server for the embedded store, whose page gives each sweep its view. `ui` runs it in a process of its own.
 
 MLflow keeps a page's columns in the browser, and forgets a saved view at the next click. So the views are put into the
 browser's storage as the page loads. This is the one use of MLflow's server module and of that storage's names.
@@ -37,8 +37,10 @@ def _page(client: "MlflowClient", index: Path) -> str:
     return index.read_text("utf-8").replace("</head>", f"{_SCRIPT % htmlsafe_json_dumps(views)}</head>", 1)
 
 
-def _serve(uri: str, host: str, port: str) -> None:
-    os.environ["_MLFLOW_SERVER_FILE_STORE"] = uri
+def _serve(uri: str, artifacts: str, host: str, port: str) -> None:
+    settings = {"FILE_STORE": uri, "ARTIFACT_DESTINATION": artifacts}  # As `mlflow server` hands them to its workers.
+    settings |= {"SERVE_ARTIFACTS": "true", "ARTIFACT_ROOT": "mlflow-artifacts:/"}
+    os.environ.update({f"_MLFLOW_SERVER_{name}": value for name, value in settings.items()})
     with lasting_objects():
         from mlflow import MlflowClient
         from mlflow.server import app as pages

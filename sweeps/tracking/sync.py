@@ -60,7 +60,7 @@ def prepare(path: Path, address: TrackingAddress) -> None:
 
 
 def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -> int:
-    """Returns the number of runs. Unless `final`, there is no winner and only settled configurations count."""
+    """Returns the number of runs. Unless `final`, there is no winner and only settled configurations get a run."""
     folder.read_manifest()
     with _naming_the_cure(folder), connect(address) as client, FileLock(folder.path / "sync.lock"):
         results = Results(folder)
@@ -83,7 +83,7 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
                 stored.update(runs.by_config())
             if config.id not in stored:
                 stored[config.id] = runs.create(config.id)
-            write_run(runs, stored[config.id], contents, report if config is first else None)
+            write_run(runs, stored[config.id], contents, report if config is first else None, final=final)
 
         # MLflow's own order is newest first, so the best are made last.
         for config in sorted(results.configurations, key=lambda config: places[config.id].order, reverse=True):

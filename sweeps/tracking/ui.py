@@ -45,7 +45,8 @@ def serving(runs: Path, port: int | None) -> Iterator[tuple[str, subprocess.Pope
             if folder.read_manifest().id in outdated:  # An earlier release wrote it.
                 sync(folder, address, final=not folder.is_running())
 
-    command = [sys.executable, "-P", "-m", "sweeps.tracking.server", address.uri, HOST, str(port)]
+    command = [sys.executable, "-P", "-m", "sweeps.tracking.server", address.uri]
+    command += [str(address.artifacts), HOST, str(port)]
     variables = os.environ | NO_TELEMETRY | own_code_on_path() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, env=variables, stdout=log, stderr=log)

@@ -60,7 +60,8 @@ class _Stamp(NamedTuple):
         )
 
 
-def write_run(runs: Runs, run: StoredRun, contents: RunContents, report: Report | None) -> None:
+def write_run(runs: Runs, run: StoredRun, contents: RunContents, report: Report | None, *, final: bool) -> None:
+    """Unless `final`, the sweep is still running."""
     found = _Stamp.found(run)
     if found.charts == contents.validation_digest:  # One that has been overtaken keeps what is still true.
         contents = replace(contents, leads=True)
@@ -84,8 +85,10 @@ def write_run(runs: Runs, run: StoredRun, contents: RunContents, report: Report 
         series |= {"rank": {0: float(rank)}} if rank else {}
         erased |= run.metrics.keys() & {"rank"}
 
+    state = contents.sweep.state(contents.config)
+    status = "RUNNING" if state == "waiting" and not final else _STATUS[state]
     # So that the duration which the UI shows is the training's.
-    ending = _STATUS[contents.sweep.state(contents.config)], run.start_time + int(1000 * contents.training_seconds)
+    ending = status, run.start_time + int(1000 * contents.training_seconds)
     change = Change(contents.params() if is_new else {}, tags, erased, series, ending if ending != run.ending else None)
     if tags or erased or series or change.ending:
         runs.apply(run, change)
