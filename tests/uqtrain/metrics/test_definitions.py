@@ -48,7 +48,8 @@ def test_agreement_with_scikit_learn(classes, decimals):
         "f1": sk.f1_score(labels, predicted, **average),
         "mcc": sk.matthews_corrcoef(labels, predicted),
         "auroc": sk.roc_auc_score(labels, scores, multi_class="ovr"),
-        "brier": sk.brier_score_loss(labels, scores),
+        "brier": over_classes(lambda c: sk.brier_score_loss(labels == c, probabilities[:, c]))
+        * (1 if classes == 2 else classes),
         "nll": sk.log_loss(labels, probabilities),
         "missed": fc / len(labels),
         "npv": over_classes(lambda c: sk.precision_score(labels != c, predicted != c)),
