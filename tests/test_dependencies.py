@@ -12,8 +12,7 @@ from tests.support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = [Requirement(line) for line in PROJECT["dependencies"]]
-# pandas and pydicom load these.
-PLUGINS = {"openpyxl", "pyarrow", "xlrd", "pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg"}
+PLUGINS = {"openpyxl", "xlrd"}  # pandas loads these.
 
 
 def imported():

@@ -16,10 +16,10 @@ from uqtrain.model import Model
 
 __all__ = ["write_runtime"]
 
-_NEEDS = ("numpy", "pandas", "safetensors", "scipy")
-_NEEDS_FOR_TABLES = ("openpyxl", "pyarrow", "xlrd")
+_NEEDS = ("numpy", "pandas", "pyarrow", "safetensors", "scipy")
+_NEEDS_FOR_TABLES = ("liac-arff", "openpyxl", "pyreadstat", "xlrd")
 _NEEDS_FOR_IMAGES = ("huggingface-hub", "pillow", "requests", "timm", "torch", "torchvision", "torchxrayvision")
-_NEEDS_FOR_DICOM = ("pydicom", "pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg")
+_NEEDS_FOR_DICOM = ("imagecodecs", "pydicom")
 
 
 def write_runtime(model: Model, folder: Path) -> None:

@@ -71,7 +71,7 @@ def _any(names: Iterable[str | None], *, required: bool = True) -> "list[ColSpec
 
 def _header(data: Data) -> list[str]:
     """The names that pandas gives the columns of the sweep's table, if that is still there."""
-    with suppress(OSError, ValueError):
+    with suppress(Exception):  # Each reader has errors of its own, also for a format that is not its own.
         if data.table and data.table.suffix.lower().startswith(".xls"):
             return list(map(str, pd.read_excel(data.table, data.sheet or 0, nrows=0)))
         if data.table:

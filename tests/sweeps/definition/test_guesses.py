@@ -104,7 +104,7 @@ def test_a_table_with_findings_ids_and_codes():
 
 
 def test_an_error_about_a_guess_says_so():
-    Path("t.csv").write_text("x,grade\n" + "".join(f"{row * 7 % 23}.5,{['a', 'b', ''][row % 3]}\n" for row in ROWS))
+    Path("t.csv").write_text("x,grade\n" + "".join(f",{'ab'[row % 2]}\n" for row in ROWS))
     guessed, named = command("init", "t.csv"), command("init", "t.csv", "--target", "grade")
     assert "a guess: target 'grade'" in guessed.err and "--target" in guessed.err
     assert named.status == 2 and "a guess" not in named.err
@@ -189,3 +189,25 @@ def test_published_and_troubled_files_pass_from_init_to_check(shared_data, name,
     assert command("init", shared_data / name).status == 0
     checked = command("check", "sweep.yaml")
     assert checked.status == 0 and said in checked.out, checked
+
+
+@pytest.mark.parametrize(
+    ("labels", "recode", "rows", "classes"),
+    [
+        (["ill", "well", "ill", "well", "", "?"], {"": None, "?": None}, 80, ("ill", "well")),
+        (["1", "0", "1", "0", "1", ""], {"": None}, 100, ("0", "1")),
+        (["yes", "", "", "yes", "", ""], {"": "no"}, 120, ("no", "yes")),
+    ],
+)
+def test_rows_without_a_label_get_a_key_that_reads_them(labels, recode, rows, classes):
+    printed, spec = init({"age": np.random.default_rng(0).normal(size=120), "label": labels * 20})
+    dataset = read("sweep.yaml")
+    assert (spec.data.recode, len(dataset), dataset.classes) == (recode, rows, classes)
+    assert 'recode: {"": ' in printed
+
+
+def test_a_row_of_units_misleads_no_guess():
+    table = {"case_id": ["", *(f"C{row}" for row in ROWS)], "patient": ["", *(ROWS // 2)]}
+    _, spec = init(table | {"age": ["years", *(ROWS * 7 % 61)], "label": ["", *MASS]})
+    assert (spec.data.id, spec.data.group, spec.data.missing, spec.data.categorical) == ("case_id", "patient", [], [])
+    assert read("sweep.yaml").features.shape == (120, 1)

@@ -106,7 +106,7 @@ def test_a_change_reaches_every_entry_of_a_list():
 )
 def test_presets_and_examples_load_and_fit_the_schema(path):
     assert load_sweep(path).spec.name == path.stem
-    jsonschema.validate(YAML(typ="safe").load(path), json_schema())
+    jsonschema.validate(YAML(typ="safe", pure=True).load(path), json_schema())
 
 
 @pytest.mark.parametrize("space", [{"dropuot": 0.1}, {"dropout": 1.5}, {"method": ["plane"]}])

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import sweeps
 from sweeps.report.formats import Table
-from tests.support import ODD_CLASSES, UQSWEEP, command, living, started, wait_for
+from tests.support import ODD_CLASSES, UQSWEEP, living, started, wait_for
 
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 

@@ -119,7 +119,9 @@ def test_runs_are_ranked_as_on_the_leaderboard_say_why_they_cannot_win_and_leade
 def test_a_seed_without_errors_does_not_hide_the_others_usen(runs):
     def run(seeds):
         labels = np.arange(100) % 2  # Only four rows look like the other class, so some validation sets have no error.
-        dataset = Dataset.from_arrays(np.random.default_rng(0).normal(labels ^ (np.arange(100) < 4), 0.05)[:, None], labels)
+        dataset = Dataset.from_arrays(
+            np.random.default_rng(0).normal(labels ^ (np.arange(100) < 4), 0.05)[:, None], labels
+        )
         return run_here(KEYS | {"data": {}, "seeds": seeds, "space": {"method": "logistic"}}, runs, dataset)
 
     by_seed = choose(run(8)).winner.values("usen")
