@@ -24,7 +24,7 @@ def imported():
                 names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module]
                 modules |= {name.partition(".")[0] for name in names}
     outside = modules - sys.stdlib_module_names - {"sweeps", "uqtrain"}
-    return {module: set(map(canonicalize_name, distributions.get(module, [module]))) for module in outside}
+    return {module: set(map(canonicalize_name, [module, *distributions.get(module, ())])) for module in outside}
 
 
 def test_what_is_imported_is_declared_and_what_is_required_is_used():

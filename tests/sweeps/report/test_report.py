@@ -100,8 +100,9 @@ def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, co
         page.get_by_role("button", name="Compare", exact=True).click()
         page.locator(".du-bois-light-select-selection-item", has_text="compare/val.ece").wait_for()
 
-        page.get_by_role("link", name="Model registry").click()
-        page.get_by_role("link", name="Version 1").click()
+        page.go_back()
+        cell("attributes.`Run Name`").get_by_role("link").click()
+        page.locator('a[href*="/models/triage/versions/1"]').first.click()
         page.get_by_text(f"is at least {best['threshold']:g}").wait_for()
         page.get_by_role("link", name=best["name"], exact=True).wait_for()
         ui.send_signal(signal.SIGTERM)
