@@ -12,7 +12,7 @@ from tests.support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = [Requirement(line) for line in PROJECT["dependencies"]]
-PLUGINS = {"openpyxl", "xlrd"}  # pandas loads these.
+PLUGINS = {"openpyxl", "xlrd", "pyreadstat"}  # pandas loads two, and a child process the third.
 
 
 def imported():

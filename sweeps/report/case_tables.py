@@ -81,7 +81,7 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Ta
             "as a share": float((wrong & ~flagged).mean()),
         }
 
-    rows = [figures(key, group) for key, group in pd.concat(parts, ignore_index=True).groupby(keys)]
+    rows = [figures(key, group) for key, group in pd.concat(parts, ignore_index=True).groupby(keys, observed=True)]
     caption = f"The {split} rows of all seeds, pooled. A case is missed with confidence if wrong and not flagged."
     return Table(f"By {column or 'true class'}", caption, rows)
 
@@ -90,7 +90,8 @@ def confidently_wrong(setup: Setup) -> Table:
     sweep = setup.evaluation.sweep
     cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
     keys = ["row", "class"]
-    seen, missed = cases.groupby(keys).size(), cases[cases["wrong"] & ~cases["uncertain"]].groupby(keys)
+    seen = cases.groupby(keys, observed=True).size()
+    missed = cases[cases["wrong"] & ~cases["uncertain"]].groupby(keys, observed=True)
     counts = pd.DataFrame({"missed": missed.size(), "seen": seen}).dropna()
     worst = counts.assign(share=counts["missed"] / (counts["seen"] + 2)).nlargest(_MOST_WRONG_ROWS, "share")
     ids = sweep.folder.read_rows()[0]
