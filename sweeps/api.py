@@ -1,5 +1,6 @@
 """The Python interface. The command line is a thin layer over it."""
 
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -18,7 +19,7 @@ from sweeps.errors import UnfinishedError
 from sweeps.evaluation.estimates import differences, interval_method
 from sweeps.evaluation.results import Results
 from sweeps.evaluation.tables import predictions_table, results_tables
-from sweeps.report import case_tables, choice_tables, wording
+from sweeps.report import case_tables, choice_tables, upkeep, wording
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import Choice, choose
 from sweeps.selection.criteria import Criteria
@@ -203,7 +204,7 @@ class StoredSweep:
         if save:
             self._results.save_rules(choice.criteria.changes)
             with Display() as display:
-                self._publish(display)
+                self._publish(display, is_new_choice=True)
         return found
 
     def leaderboard(self, **rules: Unpack[Rules]) -> pd.DataFrame:
@@ -257,13 +258,11 @@ class StoredSweep:
 
         `cases=False` leaves out patients' images, ids and file paths, from this report and from later ones.
         """
-        from sweeps.report.page import write_report
-
-        return write_report(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf, cases=cases)
+        return upkeep.write(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf, cases=cases)
 
     def export(
         self,
-        out: str | Path,
+        out: str | Path | None = None,
         *,
         config: str | None = None,
         seed: int = 0,
@@ -272,25 +271,37 @@ class StoredSweep:
         confidence: float = 0.95,
         force: bool = False,
         guard: bool = True,
+        register: str | None = None,
         **rules: Unpack[Rules],
     ) -> "Model":
-        """Retrain one seed, and write it as a model folder. `force` replaces a model that is there."""
+        """Retrain one seed, and write it as a model folder. `force` replaces a model that is there.
+
+        With `register`, it becomes a new version of the model of that name in MLflow's registry, and needs no folder.
+        The model's `origin["registered"]` then has the version's `uri` and its `tracking_uri`.
+        """
         self._require_trained_here("export", "Use your own model with the threshold and cut that `best` gives.")
         from sweeps.export.packaging import export
+        from sweeps.tracking.registry import Registration
 
+        if out is None and register is None:
+            raise InputError("Name the model's folder with --out, or its name in MLflow with --register.")
         choice = self._choice(rules)
+        registration = None if register is None else Registration.checked(self._results, register)
         plugins.look_in(self._results.manifest.modules_folder)
-        return export(
-            choice.winner if config is None else self._named(config, choice.criteria),
-            choice,
-            Path(out),
-            seed=seed,
-            threshold=threshold,
-            max_risk=max_risk,
-            confidence=confidence,
-            force=force,
-            has_guard=guard,
-        )
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "model") if out is None else Path(out)
+            model = export(
+                choice.winner if config is None else self._named(config, choice.criteria),
+                choice,
+                folder,
+                seed=seed,
+                threshold=threshold,
+                max_risk=max_risk,
+                confidence=confidence,
+                force=force,
+                has_guard=guard,
+            )
+            return registration.add_version(model, folder, is_kept=out is not None) if registration else model
 
     def validate(
         self,
@@ -364,13 +375,15 @@ class StoredSweep:
                 f"predictions: no inputs, no weights and no way to train them. {instead}"
             )
 
-    def _publish(self, display: Display) -> None:
+    def _publish(self, display: Display, *, is_new_choice: bool = False) -> None:
         """Bring any report, and MLflow, in line with what was just stored."""
-        display.step("Writing to the report and MLflow")
-        if (self._results.folder.report / "index.html").exists():
-            from sweeps.report.page import write_report
+        from sweeps.tracking.sync import stays_here
 
-            write_report(self._results, self._choice({}))  # With the options that it last had.
+        display.step("Writing to the report and MLflow")
+        # A report may show patients, so a first one is not made unasked if it would go to a server.
+        is_wanted = upkeep.has_page(self._results) or (is_new_choice and stays_here(self._results.folder))
+        if is_wanted and not upkeep.current_page(self._results):
+            upkeep.write(self._results, self._choice({}))
         try:
             self.sync()
         except (UnfinishedError, InputError) as error:

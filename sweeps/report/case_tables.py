@@ -90,7 +90,7 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test", *, bi
             "as a share": float((wrong & ~flagged).mean()),
         }
 
-    rows = [figures(key, group) for key, group in pd.concat(parts, ignore_index=True).groupby(keys)]
+    rows = [figures(key, group) for key, group in pd.concat(parts, ignore_index=True).groupby(keys, observed=True)]
     caption = f"The {split} rows of all seeds, pooled. A case is missed with confidence if wrong and not flagged."
     return Table(f"By {column or 'true class'}", caption, rows)
 

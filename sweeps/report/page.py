@@ -20,7 +20,6 @@ from sweeps.report.drawing import rendered
 from sweeps.report.formats import in_thousands
 from sweeps.report.methods import methods
 from sweeps.report.options import Options
-from sweeps.report.spreadsheets import write_csv
 from sweeps.report.subgroups import forest_plot, subgroups
 from sweeps.report.thumbnails import thumbnails
 from sweeps.selection.choice import Choice
@@ -29,6 +28,7 @@ from sweeps.selection.verdict import verdict
 from uqtrain.errors import counted
 from uqtrain.files import write_atomically
 from uqtrain.metrics import METRICS
+from uqtrain.spreadsheets import write_csv
 
 __all__ = ["write_report"]
 
