@@ -15,7 +15,7 @@ __all__ = ["Outcome", "fit_seeds", "train_block"]
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a sweep keeps of one seed. `loss_curves` and `stack` are those of its `Fitted`.
+    """What a sweep keeps of one seed. `loss_curves`, `stack` and `by_kernel` are those of its `Fitted`.
 
     Attributes:
         rows: The data set's rows that were predicted, and `roles` what each is for.
@@ -26,6 +26,7 @@ class Outcome:
     outputs: Outputs
     loss_curves: Mapping[str, np.ndarray] = field(default_factory=dict)
     stack: tuple[int, ...] = ()
+    by_kernel: bool = False
 
 
 def train_block(
@@ -45,4 +46,4 @@ def fit_seeds(
         outputs = fitted.predict_features(problem.features[rows], fold.preprocessor)
         if not np.isfinite(outputs.raw_probabilities).all():
             raise DivergedError(f"Training diverged: seed {seed} predicts NaN. Lower learning_rate.")
-        yield seed, Outcome(rows, fold.roles[rows], outputs, fitted.loss_curves, fitted.stack), fitted
+        yield seed, Outcome(rows, fold.roles[rows], outputs, fitted.loss_curves, fitted.stack, fitted.by_kernel), fitted

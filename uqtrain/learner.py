@@ -101,11 +101,13 @@ class Fitted(ABC):
     Attributes:
         loss_curves: Cross-entropy `[epochs]` for `training` and `validation`, if the learner has epochs.
         stack: The seeds that were trained with it, if rounding may make its result depend on them.
+        by_kernel: Whether the fused kernel trained it, which draws other random numbers than torch.
         takes_missing: Whether its inputs keep NaN for a missing value, which is otherwise imputed.
     """
 
     loss_curves: Mapping[str, np.ndarray] = {}
     stack: tuple[int, ...] = ()
+    by_kernel: bool = False
     takes_missing: bool = False
 
     @abstractmethod
@@ -149,6 +151,10 @@ class Learner(ABC):
 
     def import_libraries(self) -> None:  # noqa: B027
         """Called before a worker's first fit, so that the seconds of an import do not pass for training."""
+
+    def suits_kernel(self, problem: Problem, settings: Any, hardware: Hardware) -> bool:
+        """Whether the fused kernel fits these where it can run. It needs no `import_libraries`."""
+        return False
 
     def check(self, method: str) -> None:  # noqa: B027
         """Raise `InputError` if what a user's import path names cannot be fitted, before anything runs."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from uqtrain.data.preprocessing import Oversampling, Preprocessor, oversample
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.targets import Target
 
-__all__ = ["ENGINE_VERSION", "HELD_OUT", "EvaluationSet", "Fold", "Problem", "TrainingSet"]
+__all__ = ["ENGINE_VERSION", "FIRST_WITH_KERNEL", "HELD_OUT", "Engine", "EvaluationSet", "Fold", "Problem", "TrainingSet"]
 
 # Raise it when a seed's results change. A sweep keeps the version that began it, so that old and new never mix.
-ENGINE_VERSION = 2
+ENGINE_VERSION = 3
+FIRST_WITH_KERNEL = 3
 HELD_OUT = (Role.VALIDATION, Role.TEST, Role.CALIBRATION)
+
+Engine = Literal["auto", "torch"]
 
 
 class TrainingSet(NamedTuple):
@@ -80,6 +83,7 @@ class Problem:
         folds: By seed.
         epoch_rows: Rows in an epoch, with rows held back for a `temperature` and with `none`. They follow from
             the data set and not from any seed's draw, so that seeds with unequal training sets can share a stack.
+        engine: With `auto`, the fused kernel trains the networks that it can, and torch the rest.
     """
 
     features: np.ndarray
@@ -91,6 +95,7 @@ class Problem:
     epoch_rows: dict[str, int]
     oversampling: Oversampling = "none"
     engine_version: int = ENGINE_VERSION
+    engine: Engine = "auto"
 
     @classmethod
     def of(

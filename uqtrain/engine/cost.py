@@ -17,6 +17,7 @@ __all__ = [
     "networks_per_seed",
     "seconds_per_seed",
     "step_bytes",
+    "steps_per_epoch",
 ]
 
 CURVE_ROWS = 512  # The validation curve is a picture, and is not worth more rows than this.
@@ -40,6 +41,10 @@ def batch_rows(problem: Problem, settings: Settings) -> int:
     return rows if settings.batch_size == "full" else min(settings.batch_size, rows)
 
 
+def steps_per_epoch(problem: Problem, settings: Settings) -> int:
+    return math.ceil(_epoch_size(problem, settings) / batch_rows(problem, settings))
+
+
 def seconds_per_seed(problem: Problem, settings: Settings) -> float:
     widths = _widths(problem, settings)
     weights = _weights(widths)
@@ -49,7 +54,7 @@ def seconds_per_seed(problem: Problem, settings: Settings) -> float:
     step += weights * _PER_NOISY_WEIGHT * _is_variational(settings)
     step += _PER_STEP if get_method(settings.method).module is None else _PER_UNSTACKED_STEP
     epochs = min(settings.epochs, _TYPICAL_BEST_EPOCH + settings.patience) if settings.patience else settings.epochs
-    steps = epochs * math.ceil(_epoch_size(problem, settings) / batch)
+    steps = epochs * steps_per_epoch(problem, settings)
     predicted = len(next(iter(problem.folds.values())).predicted_rows) * settings.effective("passes")
     return _PER_SEED + networks_per_seed(problem, settings) * (steps * step + predicted * per_row / 2)
 

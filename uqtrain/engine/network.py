@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from uqtrain import plugins
 from uqtrain.engine.layers import Dense
-from uqtrain.engine.streams import Streams, dropout_level
+from uqtrain.engine.recipe import dropout_level
+from uqtrain.engine.streams import Streams
 from uqtrain.methods import get_method
 from uqtrain.settings import Settings
 

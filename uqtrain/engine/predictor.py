@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uqtrain.calibration import fit_temperature
 from uqtrain.engine.network import SampledNetworks
+from uqtrain.engine.recipe import TEMPERATURE_ROWS, fit_temperatures
 from uqtrain.engine.streams import Streams
 from uqtrain.engine.unstacked import SampledModules, UnstackedNetworks, global_seed
 from uqtrain.outputs import Outputs
@@ -20,7 +20,6 @@ from uqtrain.targets import Target
 __all__ = ["Predictor", "load_predictor"]
 
 _VALUES_AT_ONCE = {"cpu": 1 << 20, "cuda": 1 << 26}
-_TEMPERATURE_ROWS = 4096
 _TINY = 1e-37
 
 
@@ -46,10 +45,13 @@ class Predictor:
     @torch.no_grad()
     def with_temperature(self, rows: EvaluationSet, target: Target) -> Self:
         """With the temperature of each head that gives these rows the greatest likelihood."""
-        rows = rows.thinned(_TEMPERATURE_ROWS)
-        logits, labels = torch.cat(list(self._logits(rows.inputs)), 3).cpu().numpy(), np.asarray(rows.labels)
-        fitted = [fit_temperature(own, target.separately.head_labels(labels, head)) for head, own in enumerate(logits)]
-        return replace(self, temperature=self.temperature.new_tensor(fitted))
+        rows = rows.thinned(TEMPERATURE_ROWS)
+        logits = torch.cat(list(self._logits(rows.inputs)), 3).cpu().numpy()
+        return replace(self, temperature=self.temperature.new_tensor(fit_temperatures(logits, rows, target)))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        tensors = self.networks.tensors | {"temperature": self.temperature}
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
     def _logits(self, features: np.ndarray) -> Iterator[Tensor]:
         """`[heads, draws, outputs, rows]`, a cache's worth of rows at a time."""

@@ -1,4 +1,4 @@
-"""The engine's entry: how many seeds go in one stack, and training them together."""
+"""The stack's entry: how many seeds go in one stack, and training them together."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,17 +9,16 @@ import torch
 from uqtrain.engine import cost
 from uqtrain.engine.network import StackedNetwork
 from uqtrain.engine.predictor import Predictor
+from uqtrain.engine.recipe import check_loss, require_a_loss
 from uqtrain.engine.streams import Streams
 from uqtrain.engine.training import train
 from uqtrain.engine.unstacked import UnstackedNetworks, global_seed
-from uqtrain.learner import DivergedError, Hardware
+from uqtrain.learner import Hardware
 from uqtrain.methods import get_method
 from uqtrain.problem import Problem
 from uqtrain.settings import Settings
 
 __all__ = ["is_out_of_memory", "seeds_per_stack", "train_stack"]
-
-RUNAWAY_LOSS = 100  # Times the cross-entropy of guessing. Adam's steps are bounded, so it may stay finite.
 
 CPU_MEMORY_BUDGET = 512 << 20
 CPU_STEP_BUDGET = 80 << 20  # The interpreter's share of a step this large is already slight.
@@ -48,8 +47,7 @@ def train_stack(
     problem: Problem, settings: Settings, seeds: Sequence[int], device: torch.device | str = "cpu"
 ) -> Iterator[tuple[Predictor, dict[str, np.ndarray]]]:
     """Train the seeds as one stack, then yield each one's model and loss curves."""
-    if settings.alpha == settings.beta == 0:
-        raise DivergedError("With alpha and beta both 0 there is no loss to train on.")
+    require_a_loss(settings)
     _keep_freed_memory()
     streams, target = Streams(seeds, cost.networks_per_seed(problem, settings), device), problem.target
     kind = StackedNetwork if get_method(settings.method).module is None else UnstackedNetworks
@@ -58,7 +56,7 @@ def train_stack(
         training_losses, validation_losses = train(network, problem, settings)
 
     for position, seed in enumerate(seeds):
-        _check_loss(training_losses[position], problem, seed)
+        check_loss(training_losses[position], problem, seed)
         with torch.no_grad():
             temperature = torch.ones(target.separately.heads, device=device)
             predictor = Predictor(network.sample(position), temperature, has_findings=target.labels_a_row > 1)
@@ -76,10 +74,3 @@ def _keep_freed_memory() -> None:
     """glibc returns a step's tensors to the system and faults them in again at the next, unless it has
     seen a larger block freed (up to 32 MiB; see M_MMAP_THRESHOLD in mallopt(3))."""
     torch.empty(31 << 20, dtype=torch.uint8)
-
-
-def _check_loss(curve: np.ndarray, problem: Problem, seed: int) -> None:
-    if not curve[-1] < RUNAWAY_LOSS * math.log(problem.target.outputs):
-        raise DivergedError(
-            f"Training diverged: the loss of seed {seed} ended at {curve[-1]:.3g}. Lower learning_rate."
-        )

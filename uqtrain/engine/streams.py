@@ -7,15 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-__all__ = ["Streams", "dropout_level"]
+__all__ = ["Streams"]
 
 # Drawing many steps' numbers at once saves a call for each seed and step; on a CPU they must stay in cache.
 _BYTES_AHEAD = {"cpu": 1 << 15, "cuda": 1 << 21}
-
-
-def dropout_level(dropout: float) -> int:
-    """How many of a random byte's 256 values drop a unit. Bytes are several times cheaper than floats."""
-    return min(255, math.ceil(dropout * 256) if dropout < 1 / 256 else round(dropout * 256))
 
 
 class Streams:

@@ -1,15 +1,14 @@
 """The training loop, for a whole stack at once."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from uqtrain.data.splits import Role
 from uqtrain.engine.adam import Adam, adam
-from uqtrain.engine.cost import CURVE_ROWS, STOPPING_ROWS, batch_rows
+from uqtrain.engine.cost import CURVE_ROWS, STOPPING_ROWS, batch_rows, steps_per_epoch
 from uqtrain.engine.monitoring import EarlyStopping, Monitor, Network, heads_of
+from uqtrain.engine.recipe import learning_rates
 from uqtrain.losses import get_term
 from uqtrain.problem import Problem
 from uqtrain.settings import Settings
@@ -60,9 +59,8 @@ def train(network: Network, problem: Problem, settings: Settings) -> tuple[np.nd
     optimizer = adam(network, learning_rate=settings.learning_rate, weight_decay=settings.weight_decay)
     remaining = torch.arange(streams.networks, device=streams.device)
     latest, training_losses, validation_losses = torch.zeros(streams.networks, device=streams.device), [], []
-    for done in range(settings.epochs):
-        if settings.schedule == "cosine":
-            optimizer.learning_rate = settings.learning_rate * (1 + math.cos(math.pi * done / settings.epochs)) / 2
+    for learning_rate in learning_rates(settings):
+        optimizer.learning_rate = learning_rate
         latest[remaining] = epoch.run(optimizer, remaining)
         training_losses.append(latest.clone())
         validation_losses.append(validation.cross_entropy(remaining))
@@ -94,7 +92,7 @@ class _Epoch:
         first_rows = torch.tensor([0, *self._sizes[:-1]]).cumsum(0).repeat_interleave(streams.networks_per_seed)
         self._first_rows = first_rows.to(streams.device)[:, None]
         self._batch = batch_rows(problem, settings)
-        self._steps = math.ceil(problem.epoch_size(without_temperature_rows=holds_back) / self._batch)
+        self._steps = steps_per_epoch(problem, settings)
         self._objective = Objective(settings, target, problem.evidence_size(without_temperature_rows=holds_back))
         self.class_weights: Tensor | None = None  # The target's, for each network.
         if (kind := settings.class_weight) != "none":

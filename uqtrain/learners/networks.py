@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from uqtrain.engine import cost
+from uqtrain.engine import choice, cost
+from uqtrain.engine.kernel.predictor import KernelPredictor
+from uqtrain.engine.kernel.training import train_seeds
 from uqtrain.learner import Fitted, Hardware, Learner
 from uqtrain.methods import METHODS
 from uqtrain.outputs import Outputs
@@ -25,17 +27,16 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FittedNetworks(Fitted):
-    predictor: "Predictor"
+    predictor: "Predictor | KernelPredictor"
     loss_curves: Mapping[str, np.ndarray] = field(default_factory=dict)
     stack: tuple[int, ...] = ()
+    by_kernel: bool = False
 
     def predict(self, inputs: np.ndarray) -> Outputs:
         return self.predictor.predict(inputs)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        tensors = self.predictor.networks.tensors | {"temperature": self.predictor.temperature}
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        return arrays | ({"has_findings": np.ones(1, bool)} if self.predictor.has_findings else {})
+        return self.predictor.arrays() | ({"has_findings": np.ones(1, bool)} if self.predictor.has_findings else {})
 
 
 class Networks(Learner):
@@ -44,6 +45,10 @@ class Networks(Learner):
     def fit(
         self, problem: Problem, settings: Settings, seeds: Sequence[int], hardware: Hardware
     ) -> Iterator[FittedNetworks]:
+        if choice.uses_kernel(problem, settings, hardware.device):
+            for predictor, loss_curves in train_seeds(problem, settings, seeds, hardware.threads or 1):
+                yield FittedNetworks(predictor, loss_curves, by_kernel=True)
+            return
         import torch
 
         threads = torch.get_num_threads()
@@ -52,6 +57,9 @@ class Networks(Learner):
             yield from self._fit_in_stacks(problem, settings, seeds, hardware)
         finally:
             torch.set_num_threads(threads)
+
+    def suits_kernel(self, problem: Problem, settings: Settings, hardware: Hardware) -> bool:
+        return choice.suits_kernel(problem, settings, hardware.device)
 
     def import_libraries(self) -> None:
         import uqtrain.engine.stack  # noqa: F401

@@ -1,0 +1,30 @@
+"""Which networks the fused kernel trains. The torch stack trains the rest. It needs no torch."""
+
+from uqtrain.engine.kernel.library import kernel_fault
+from uqtrain.engine.kernel.trainer import TERMS
+from uqtrain.engine.recipe import is_anchored
+from uqtrain.methods import Method, get_method
+from uqtrain.problem import FIRST_WITH_KERNEL, Problem
+from uqtrain.settings import Settings
+from uqtrain.targets import Findings, OneVsAll, Target
+
+__all__ = ["suits_kernel", "uses_kernel"]
+
+
+def suits_kernel(problem: Problem, settings: Settings, device: str = "cpu") -> bool:
+    """Whether the kernel would train these, where it can run."""
+    method, target = get_method(settings.method), problem.target
+    return (
+        device == "cpu"
+        and problem.engine == "auto"
+        and problem.engine_version >= FIRST_WITH_KERNEL
+        and method.module is None
+        and (method.layer == Method.layer or is_anchored(settings))
+        and (not settings.beta or settings.ua_term in TERMS)
+        and type(target) in {Target, OneVsAll, Findings}
+        and target.classes > 1
+    )
+
+
+def uses_kernel(problem: Problem, settings: Settings, device: str = "cpu") -> bool:
+    return suits_kernel(problem, settings, device) and kernel_fault() is None

@@ -1,0 +1,56 @@
+// Values of units for many rows, as [tile][unit][TILE rows]. A vector holds one unit's value in neighbouring rows.
+#pragma once
+
+#include "memory.h"
+#include "vectors.h"
+
+enum { TILE = 64 }; // So many rows fit the fastest cache, and one word has a bit for each.
+
+typedef struct {
+    float *values;
+    long units;
+} Tiles;
+
+static Tiles allocate_tiles(Memory *memory, long units, long rows) {
+    return (Tiles){allocate(memory, (rows + TILE - 1) / TILE * units * TILE, sizeof(float)), units};
+}
+
+static inline float *at(Tiles tiles, long unit, long row) {
+    return tiles.values + ((size_t)row / TILE * tiles.units + unit) * TILE + (size_t)row % TILE;
+}
+
+// Of the tile that begins at row `first`, with their padding.
+static inline long rows_in_tile(long first, long rows) { return smaller(TILE, padded(rows - first)); }
+
+// For the same values as [row][unit]. An odd number of lines spreads the rows over all of the cache's sets.
+static inline long row_stride(long units) { return padded(units) | LINE; }
+
+static inline void transpose_8_by_8(float *to, long to_stride, const float *from, long from_stride) {
+    for (int half = 0; half < 8; half += 4) {
+        __m256 rows[4];
+        for (int row = 0; row < 4; row++)
+            rows[row] = _mm256_loadu2_m128(from + (row + 4) * from_stride + half, from + row * from_stride + half);
+        __m256 low_01 = _mm256_unpacklo_ps(rows[0], rows[1]), high_01 = _mm256_unpackhi_ps(rows[0], rows[1]);
+        __m256 low_23 = _mm256_unpacklo_ps(rows[2], rows[3]), high_23 = _mm256_unpackhi_ps(rows[2], rows[3]);
+        _mm256_storeu_ps(to + (half + 0) * to_stride, _mm256_shuffle_ps(low_01, low_23, 0x44));
+        _mm256_storeu_ps(to + (half + 1) * to_stride, _mm256_shuffle_ps(low_01, low_23, 0xEE));
+        _mm256_storeu_ps(to + (half + 2) * to_stride, _mm256_shuffle_ps(high_01, high_23, 0x44));
+        _mm256_storeu_ps(to + (half + 3) * to_stride, _mm256_shuffle_ps(high_01, high_23, 0xEE));
+    }
+}
+
+// `from` is [height][width]. Both are rounded up to a multiple of 8.
+static void transpose(float *to, long to_stride, const float *from, long from_stride, long height, long width) {
+    for (long down = 0; down < height; down += 8)
+        for (long across = 0; across < width; across += 8)
+            transpose_8_by_8(to + across * to_stride + down, to_stride, from + down * from_stride + across, from_stride);
+}
+
+// Copies at most TILE `chosen` rows of [rows][units] into a tile, and into `by_row`. The padding is zero.
+static void gather(float *tile, float *by_row, const float *inputs, long units, const int32_t *chosen, long rows) {
+    long stride = row_stride(units);
+    for (long row = 0; row < rows; row++)
+        memcpy(by_row + row * stride, inputs + chosen[row] * units, units * sizeof(float));
+    memset(by_row + rows * stride, 0, (padded(rows) - rows) * stride * sizeof(float));
+    transpose(tile, TILE, by_row, stride, padded(rows), units);
+}
