@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+KERNEL := setup.py $(wildcard uqtrain/engine/kernel/sources.py uqtrain/engine/kernel/c/*.[ch])
+
+.PHONY: install demo test lint sanitize
 
 install: .venv/.installed
 
@@ -17,13 +19,17 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
+# The kernel's tests, on a copy that is built with gcc's address and undefined-behaviour sanitizers.
+sanitize: .venv/.installed-dev
+	tests/uqtrain/engine/kernel/sanitize.sh $(abspath $(BIN)/python)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml | $(BIN)/python
+.venv/.installed: pyproject.toml $(KERNEL) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
+.venv/.installed-dev: pyproject.toml $(KERNEL) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed

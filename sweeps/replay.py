@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
 from uqtrain import plugins
 from uqtrain.data.splits import Role
+from uqtrain.engine.kernel.library import kernel_fault
 from uqtrain.errors import InputError
 from uqtrain.fitting import Outcome, fit_seeds
 from uqtrain.guard import Guard
@@ -33,6 +34,7 @@ class Replay:
     Attributes:
         is_one_stack: False for a block that records no stacks, which is cut into them as it was before.
         device: What first trained them: `cpu`, or a GPU's name.
+        by_kernel: Whether the fused kernel first trained them, and not torch.
     """
 
     config_id: str
@@ -41,6 +43,13 @@ class Replay:
     together: tuple[int, ...]
     is_one_stack: bool
     device: str
+    by_kernel: bool = False
+
+    def obstacle(self) -> str | None:
+        """A sentence on why this process trains other models than the stored ones, if the kernel is the cause."""
+        if self.by_kernel and (fault := kernel_fault()):
+            return f"The fused kernel trained it first, and torch had to take its place: {fault}."
+        return None
 
     def run(self, problem: Problem, device: str, threads: int) -> Iterator[tuple[int, Outcome, Fitted]]:
         """A GPU draws other random numbers, so `device` is only used if one first trained them."""
@@ -49,6 +58,7 @@ class Replay:
             seeds, stack_size = self.wanted, None
         else:
             seeds, stack_size = self.together, len(self.together) if self.is_one_stack else None
+        problem = replace(problem, engine="auto" if self.by_kernel else "torch")
         hardware, left = Hardware(device, threads=threads, stack_size=stack_size), set(self.wanted)
         with closing(fit_seeds(problem, settings_of(self.params), seeds, hardware)) as fits:
             while left:
@@ -78,7 +88,8 @@ def replays(sweep: SweepState, config: Configuration, seeds: Sequence[int]) -> l
         for stack in dict.fromkeys(outcome.stack for outcome in outcomes.values()):
             together = stack or tuple(block.seeds)
             if wanted := tuple(sorted(left.intersection(together))):
-                found.append(Replay(config.id, config.params, wanted, together, bool(stack), block.provenance.device))
+                device, by_kernel = block.provenance.device, outcomes[wanted[0]].by_kernel
+                found.append(Replay(config.id, config.params, wanted, together, bool(stack), device, by_kernel))
                 left -= set(wanted)
     if left:
         raise InputError(f"Seed {min(left)} of {config.id} is missing or damaged. Run the sweep again to restore it.")

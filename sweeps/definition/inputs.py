@@ -1,7 +1,7 @@
 """A data set with its target and its splitter, checked against the sweep's keys."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -104,9 +104,10 @@ class Inputs:
         return [note] if self.spec.entropy == "nats" and (stops_short or highest > greatest) else []
 
     def problem(self, folds: dict[int, Fold]) -> Problem:
-        return Problem.of(
+        problem = Problem.of(
             self.dataset, self.splitter, folds, target=self.target, oversampling=self.spec.data.oversample
         )
+        return replace(problem, engine=self.spec.resources.engine)
 
     def outline(self) -> Problem:
         """Seed 0's problem with blank preprocessing, which is enough to price it."""

@@ -23,6 +23,7 @@ from uqtrain import plugins
 from uqtrain.data.builtin import BUILTIN, DEFAULT_NOISE
 from uqtrain.data.preprocessing import Oversampling
 from uqtrain.guard import FALSE_ALARMS
+from uqtrain.problem import Engine
 from uqtrain.scores import EntropyUnit, get_score
 from uqtrain.targets import Task
 
@@ -306,6 +307,7 @@ class Resources(Section):
         LONGEST_WAIT,
         description="How long to wait while the cluster has no node for a trial, such as 2h.",
     )
+    engine: Engine = Field("auto", description="With auto, the fused kernel trains what it can. Or else torch.")
 
 
 class GuardKeys(Section):

@@ -41,9 +41,10 @@ def retrain(evaluation: Evaluation, seed: int) -> Retrained:
         params = {"method": BLEND, "parts": [part.params for part in parts], "weights": list(weights)}
     difference = float(np.abs(outcome.outputs.raw_probabilities - stored.outputs.raw_probabilities).max())
     if difference > SAME_WITHIN:
+        cause = next((f" {obstacle}" for replay in needed if (obstacle := replay.obstacle())), "")
         warnings.warn(
             f"Retrained on {device}, seed {seed} differs from the sweep's (trained on {' and '.join(devices)}) by "
-            f"up to {difference:.3f} in probability. Its model card gives its own figures.",
+            f"up to {difference:.3f} in probability.{cause} Its model card gives its own figures.",
             stacklevel=2,
         )
     return Retrained(problem, outcome, fitted, params, difference)

@@ -51,6 +51,7 @@ def apply(session: Session, results: Results, configs: Sequence[Configuration], 
     models: Any = ray.remote(max_calls=0)(apply_models)
     guards: Any = ray.remote(**on_cpu)(apply_guard)
     found: dict[str, dict[int, tuple[Outputs, Outputs]]] = {part.id: {} for part in parts}
+    obstacles: dict[str, str | None] = {}
     unfamiliar = [np.zeros(len(rows.of(seed)), bool) for seed in range(seeds)]
     with running_tasks() as running:
         for replay in needed:
@@ -65,11 +66,14 @@ def apply(session: Session, results: Results, configs: Sequence[Configuration], 
             session.display.counted("Training the seeds again", total - len(running), total)
             key, value = take_result(session, running)
             if key in found:
-                found[key] |= value
+                by_seed, obstacle = value
+                found[key] |= by_seed
+                obstacles[key] = obstacles.get(key) or obstacle
             else:
                 unfamiliar[key] = value
     for part in parts:
-        _warn_of_differences(results, part, {seed: again for seed, (again, _) in found[part.id].items()})
+        again = {seed: own for seed, (own, _) in found[part.id].items()}
+        _warn_of_differences(results, part, again, obstacles.get(part.id))
 
     def outputs(config: Configuration, seed: int) -> Outputs:
         each, weights = zip(*((found[part.id][seed][1], w) for part, w in results.parts(config, seed)), strict=True)
@@ -78,13 +82,11 @@ def apply(session: Session, results: Results, configs: Sequence[Configuration], 
     return Applied({config.id: [outputs(config, seed) for seed in range(seeds)] for config in configs}, unfamiliar)
 
 
-def _warn_of_differences(results: Results, config: Configuration, again: dict[int, Outputs]) -> None:
+def _warn_of_differences(results: Results, config: Configuration, again: dict[int, Outputs], obstacle: str | None) -> None:
     stored = results.of(config).outcomes()
     most = max(
         np.abs(own.raw_probabilities - stored[seed].outputs.raw_probabilities).max() for seed, own in again.items()
     )
     if most > SAME_WITHIN:
-        warnings.warn(
-            f"Trained again, {results.name(config)} differs from the sweep's by up to {most:.3f} in probability.",
-            stacklevel=2,
-        )
+        differs = f"Trained again, {results.name(config)} differs from the sweep's by up to {most:.3f} in probability."
+        warnings.warn(f"{differs} {obstacle}" if obstacle else differs, stacklevel=2)

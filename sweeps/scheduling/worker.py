@@ -16,6 +16,7 @@ from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.store.records import Provenance, installed_versions
 from uqtrain import plugins
+from uqtrain.engine.kernel.library import kernel_fault
 from uqtrain.fitting import train_block
 from uqtrain.learner import DivergedError, Hardware
 from uqtrain.learners import get_learner, settings_of
@@ -55,7 +56,7 @@ class BlockTrainer(tune.Trainable):
     def step(self) -> dict[str, Any]:
         """An error comes back as data, so that it costs neither the actor nor a retry."""
         request: Request = self.config["request"]
-        device, note = _device(request)
+        device, self._note = _device(request)
         result: Trained | Failure
         try:
             result = self._train(self.config["block"], request, device)
@@ -63,13 +64,19 @@ class BlockTrainer(tune.Trainable):
             result = Failure("diverged", str(error))
         except Exception as error:
             result = Failure("crashed", f"{type(error).__name__}: {error}", traceback.format_exc())
-        return {"done": True, "result": OneTimeResult(result), "note": note}
+        return {"done": True, "result": OneTimeResult(result), "note": self._note}
 
     def _train(self, block: Block, request: Request, device: str) -> Trained:
-        _import_libraries(block.params["method"])
         hardware = Hardware(device, request.gpus, request.memory or None, threads=max(1, int(request.cpus)))
+        settings = settings_of(block.params)
+        if not get_learner(settings.method).suits_kernel(self._problem, settings, hardware):
+            _import_libraries(settings.method)
+        elif fault := kernel_fault():
+            node = ray.util.get_node_ip_address()
+            self._note = self._note or f"Node {node} trains with torch, more slowly, and not with the fused kernel: {fault}."
+            _import_libraries(settings.method)
         started = time.perf_counter()
-        outcomes = train_block(self._problem, settings_of(block.params), block.seeds, hardware)
+        outcomes = train_block(self._problem, settings, block.seeds, hardware)
         provenance = Provenance(
             device=_gpu_name() if device == "cuda" else "cpu",
             gpus=request.gpus,
@@ -88,14 +95,15 @@ def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None
 
 def apply_models(
     problem: Problem, row_sets: RowSets, provided: dict[str, Any], replay: Replay, request: Request
-) -> tuple[str, dict[int, tuple[Outputs, Outputs]]]:
-    """By seed, the outputs for its own held-out rows and for the new ones."""
+) -> tuple[str, tuple[dict[int, tuple[Outputs, Outputs]], str | None]]:
+    """By seed, the outputs for its own held-out rows and for the new ones; and the replay's obstacle here."""
     plugins.provide(provided)
     fits = replay.run(problem, _device(request)[0], max(1, int(request.cpus)))
-    return replay.config_id, {
+    by_seed = {
         seed: (outcome.outputs, fitted.predict_features(row_sets.of(seed), problem.folds[seed].preprocessor))
         for seed, outcome, fitted in fits
     }
+    return replay.config_id, (by_seed, replay.obstacle())
 
 
 def apply_guard(

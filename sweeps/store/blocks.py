@@ -38,6 +38,8 @@ class StoredBlock:
             "scores": np.concatenate([outcome.outputs.raw_probabilities for outcome in each]),
             "stacks": np.array([min(outcome.stack, default=seed) for seed, outcome in outcomes.items()]),
         }
+        if any(outcome.by_kernel for outcome in each):
+            arrays["by_kernel"] = np.array([outcome.by_kernel for outcome in each])
         aleatoric = [outcome.outputs.aleatoric for outcome in each if outcome.outputs.aleatoric is not None]
         if len(aleatoric) == len(each):
             arrays["aleatoric"] = np.concatenate(aleatoric)
@@ -67,6 +69,7 @@ class StoredBlock:
                 outputs=outputs[rows],
                 loss_curves={name: by_seed[position] for name, by_seed in curves.items()},
                 stack=tuple(map(int, stack)),
+                by_kernel="by_kernel" in arrays and bool(arrays["by_kernel"][position]),
             )
         return outcomes
 

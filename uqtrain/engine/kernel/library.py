@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from uqtrain.engine.kernel.sources import FOLDER, INSTRUCTIONS, source_digest
-from uqtrain.errors import InputError, suggest
 
 __all__ = ["VARIABLE", "CDraws", "CNetwork", "CObjective", "CRecipe", "CRows", "instructions", "kernel_fault", "library"]
 
@@ -87,7 +86,7 @@ def _best(asked: str, folder: Path) -> tuple[str, ctypes.CDLL]:
     if asked == "off":
         raise _UnusableError(f"{VARIABLE} is off")
     if asked and asked not in INSTRUCTIONS:
-        raise InputError(f"{VARIABLE} cannot be {asked!r}. {suggest(asked, [*INSTRUCTIONS, 'off'])}")
+        raise _UnusableError(f"{VARIABLE} is {asked!r}, and can only be {', '.join(INSTRUCTIONS)} or off")
     if platform.machine() != "x86_64":
         raise _UnusableError(f"it is written for x86_64 on Linux or macOS, and this is {platform.machine()}")
     for name in [asked] if asked else INSTRUCTIONS:
