@@ -11,7 +11,16 @@ from uqtrain.data.preprocessing import Oversampling, Preprocessor, oversample
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.targets import Target
 
-__all__ = ["ENGINE_VERSION", "FIRST_WITH_KERNEL", "HELD_OUT", "Engine", "EvaluationSet", "Fold", "Problem", "TrainingSet"]
+__all__ = [
+    "ENGINE_VERSION",
+    "FIRST_WITH_KERNEL",
+    "HELD_OUT",
+    "Engine",
+    "EvaluationSet",
+    "Fold",
+    "Problem",
+    "TrainingSet",
+]
 
 # Raise it when a seed's results change. A sweep keeps the version that began it, so that old and new never mix.
 ENGINE_VERSION = 3

@@ -82,7 +82,9 @@ def apply(session: Session, results: Results, configs: Sequence[Configuration], 
     return Applied({config.id: [outputs(config, seed) for seed in range(seeds)] for config in configs}, unfamiliar)
 
 
-def _warn_of_differences(results: Results, config: Configuration, again: dict[int, Outputs], obstacle: str | None) -> None:
+def _warn_of_differences(
+    results: Results, config: Configuration, again: dict[int, Outputs], obstacle: str | None
+) -> None:
     stored = results.of(config).outcomes()
     most = max(
         np.abs(own.raw_probabilities - stored[seed].outputs.raw_probabilities).max() for seed, own in again.items()

@@ -73,7 +73,9 @@ class BlockTrainer(tune.Trainable):
             _import_libraries(settings.method)
         elif fault := kernel_fault():
             node = ray.util.get_node_ip_address()
-            self._note = self._note or f"Node {node} trains with torch, more slowly, and not with the fused kernel: {fault}."
+            self._note = (
+                self._note or f"Node {node} trains with torch, more slowly, and not with the fused kernel: {fault}."
+            )
             _import_libraries(settings.method)
         started = time.perf_counter()
         outcomes = train_block(self._problem, settings, block.seeds, hardware)

@@ -2,7 +2,9 @@
 
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
+from uqtrain.engine.choice import suits_kernel
 from uqtrain.methods import get_method
 from uqtrain.problem import Problem
 from uqtrain.settings import Settings
@@ -24,12 +26,20 @@ CURVE_ROWS = 512  # The validation curve is a picture, and is not worth more row
 STOPPING_ROWS = 2048  # Each network holds a copy of these.
 _TYPICAL_BEST_EPOCH = 25
 
-# Seconds on one core of the machine in docs/performance.md.
-_PER_MULTIPLICATION = 3.5e-11
-_PER_ACTIVATION = 2.5e-9
-_PER_WEIGHT_UPDATE = 1.3e-9
-_PER_NOISY_WEIGHT = 1.3e-8
-_PER_STEP, _PER_UNSTACKED_STEP, _PER_SEED = 8e-6, 1e-3, 2e-3
+
+class _Prices(NamedTuple):
+    """Seconds on one core of the machines in docs/performance.md."""
+
+    multiplication: float
+    activation: float
+    weight_update: float
+    step: float
+    seed: float
+
+
+_STACK = _Prices(multiplication=3.5e-11, activation=2.5e-9, weight_update=1.3e-9, step=8e-6, seed=2e-3)
+_KERNEL = _Prices(multiplication=1.6e-11, activation=6e-10, weight_update=3e-10, step=1.5e-6, seed=1e-3)
+_PER_NOISY_WEIGHT, _PER_UNSTACKED_STEP = 1.3e-8, 1e-3
 
 
 def networks_per_seed(problem: Problem, settings: Settings) -> int:
@@ -46,17 +56,19 @@ def steps_per_epoch(problem: Problem, settings: Settings) -> int:
 
 
 def seconds_per_seed(problem: Problem, settings: Settings) -> float:
+    """The price also breaks ties between configurations, so it does not ask whether this machine has the kernel."""
+    prices = _KERNEL if suits_kernel(problem, settings) else _STACK
     widths = _widths(problem, settings)
     weights = _weights(widths)
-    per_row = weights * _PER_MULTIPLICATION + sum(widths[1:]) * _PER_ACTIVATION / 3
+    per_row = weights * prices.multiplication + sum(widths[1:]) * prices.activation / 3
     batch = batch_rows(problem, settings)
-    step = 3 * batch * per_row + weights * _PER_WEIGHT_UPDATE
+    step = 3 * batch * per_row + weights * prices.weight_update
     step += weights * _PER_NOISY_WEIGHT * _is_variational(settings)
-    step += _PER_STEP if get_method(settings.method).module is None else _PER_UNSTACKED_STEP
+    step += prices.step if get_method(settings.method).module is None else _PER_UNSTACKED_STEP
     epochs = min(settings.epochs, _TYPICAL_BEST_EPOCH + settings.patience) if settings.patience else settings.epochs
     steps = epochs * steps_per_epoch(problem, settings)
     predicted = len(next(iter(problem.folds.values())).predicted_rows) * settings.effective("passes")
-    return _PER_SEED + networks_per_seed(problem, settings) * (steps * step + predicted * per_row / 2)
+    return prices.seed + networks_per_seed(problem, settings) * (steps * step + predicted * per_row / 2)
 
 
 def step_bytes(problem: Problem, settings: Settings) -> int:

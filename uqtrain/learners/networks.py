@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from uqtrain.engine import choice, cost
+from uqtrain.engine.kernel.library import kernel_fault
 from uqtrain.engine.kernel.predictor import KernelPredictor
 from uqtrain.engine.kernel.training import train_seeds
 from uqtrain.learner import Fitted, Hardware, Learner
@@ -67,6 +68,11 @@ class Networks(Learner):
     def load(
         self, arrays: dict[str, np.ndarray], settings: Settings, *, inputs: int, classes: int, seed: int
     ) -> FittedNetworks:
+        if "dropout_level" in arrays:  # The kernel trained it.
+            predictor = KernelPredictor.from_arrays(arrays)
+            if kernel_fault() is None:
+                return FittedNetworks(predictor, by_kernel=True)
+            arrays = predictor.arrays_for_torch()
         from uqtrain.engine.predictor import load_predictor
 
         return FittedNetworks(load_predictor(arrays, settings, inputs, classes, seed))

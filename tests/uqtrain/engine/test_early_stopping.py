@@ -19,15 +19,20 @@ NOISY = problem_of(Dataset.from_arrays(FEATURES, LABELS), range(6))
 PATIENT = Settings(hidden=(32,), dropout=0.1, members=2, passes=4, epochs=60, learning_rate=0.02, patience=3)
 
 
-def test_a_network_ends_with_the_weights_of_its_best_epoch_on_the_held_back_rows():
+@pytest.mark.parametrize("engine", ["auto", "torch"])
+def test_a_network_ends_with_the_weights_of_its_best_epoch_on_the_held_back_rows(engine):
+    problem = replace(NOISY, engine=engine)
+
     def held_back_loss(settings):
         rows = NOISY.held_back(0)
-        return log_loss(rows.labels, next(fit_seeds(NOISY, settings, [0]))[2].predict(rows.inputs).probabilities)
+        return log_loss(rows.labels, next(fit_seeds(problem, settings, [0]))[2].predict(rows.inputs).probabilities)
 
     # A temperature holds the same rows back, so these are the same network after each epoch, but for that.
     by_epoch = []
     for epochs in range(1, 9):
-        fitted = next(fit_seeds(NOISY, replace(PATIENT, patience=0, calibration="temperature", epochs=epochs), [0]))[2]
+        fitted = next(fit_seeds(problem, replace(PATIENT, patience=0, calibration="temperature", epochs=epochs), [0]))[
+            2
+        ]
         untempered = replace(fitted.predictor, temperature=fitted.predictor.temperature**0)
         by_epoch.append(
             log_loss(NOISY.held_back(0).labels, untempered.predict(NOISY.held_back(0).inputs).probabilities)
@@ -51,10 +56,11 @@ def test_a_seed_stops_as_it_would_alone_and_whatever_the_held_out_labels(method)
 def test_stopped_networks_leave_the_stack_and_overfit_less(monkeypatch):
     sizes, forward = [], StackedNetwork.forward
     monkeypatch.setattr(StackedNetwork, "forward", lambda self, x: sizes.append(len(x)) or forward(self, x))
-    stopped = train_block(NOISY, replace(PATIENT, method="ensemble"), range(6))
+    problem = replace(NOISY, engine="torch")
+    stopped = train_block(problem, replace(PATIENT, method="ensemble"), range(6))
     assert sizes == sorted(sizes, reverse=True)
     assert (sizes[0], len(set(sizes)) > 2, sizes[-1] < 6) == (12, True, True)
-    steps, full = sum(sizes), train_block(NOISY, replace(PATIENT, method="ensemble", patience=0), range(6))
+    steps, full = sum(sizes), train_block(problem, replace(PATIENT, method="ensemble", patience=0), range(6))
     assert steps < (sum(sizes) - steps) / 5
     losses = [
         np.mean([log_loss(LABELS[o.rows], o.outputs.probabilities) for o in each.values()]) for each in (stopped, full)

@@ -26,7 +26,7 @@ def test_its_losses_fall_and_differ_between_seeds(method):
 
 
 def test_passes_and_members_differ_where_they_should(method):
-    outcome, fitted = alone(method)
+    outcome, (_, _, fitted) = alone(method)[0], next(fit_seeds(replace(PROBLEM, engine="torch"), small(method), [7]))
     uses = get_method(method).settings
     logits = fitted.predictor.networks(torch.ones(2, 1))
     assert logits.shape[:2] == (2 if "members" in uses else 1, 8 if "passes" in uses else 1)
@@ -47,5 +47,5 @@ def test_it_learns_one_vs_all_with_a_temperature(method):
     problem = replace(PROBLEM, target=OneVsAll(3))
     ((_, outcome, fitted),) = fit_seeds(problem, small(method, calibration="temperature"), [7])
     assert accuracy(outcome) > 0.85
-    assert len(fitted.predictor.temperature.unique()) == 3
+    assert len(set(fitted.arrays()["temperature"])) == 3
     assert not np.allclose(outcome.outputs.raw_probabilities.sum(1), 1, atol=1e-3)

@@ -38,7 +38,7 @@ def test_running_out_of_memory_halves_the_stack_and_changes_no_result():
     plugins.provide({"test:greedy": Method(layer=Greedy, settings=["dropout"])})
     halved = train_block(CANCER, replace(SMALL, method="test:greedy"), range(8))
     assert list(dict.fromkeys(tried)) == [8, 4, 2]
-    for seed, outcome in train_block(CANCER, SMALL, range(8)).items():
+    for seed, outcome in train_block(replace(CANCER, engine="torch"), SMALL, range(8)).items():
         np.testing.assert_allclose(halved[seed].outputs.raw_probabilities, outcome.outputs.raw_probabilities, atol=1e-6)
 
 
@@ -47,10 +47,11 @@ def test_larger_networks_get_smaller_stacks():
     assert sizes[0] > sizes[1] > sizes[2] == 1
 
 
+@pytest.mark.parametrize("engine", ["auto", "torch"])
 @pytest.mark.parametrize("learning_rate", [1e4, 1e30])
-def test_divergence_is_an_error_that_names_the_cure(learning_rate):
+def test_divergence_is_an_error_that_names_the_cure(learning_rate, engine):
     with pytest.raises(DivergedError, match="Lower learning_rate"):
-        train_block(CANCER, Settings(learning_rate=learning_rate, epochs=3), [0])
+        train_block(replace(CANCER, engine=engine), Settings(learning_rate=learning_rate, epochs=3), [0])
 
 
 def test_jittered_members_differ_in_width_and_keep_their_widths_in_training():

@@ -10,7 +10,17 @@ from typing import Any
 
 from uqtrain.engine.kernel.sources import FOLDER, INSTRUCTIONS, source_digest
 
-__all__ = ["VARIABLE", "CDraws", "CNetwork", "CObjective", "CRecipe", "CRows", "instructions", "kernel_fault", "library"]
+__all__ = [
+    "VARIABLE",
+    "CDraws",
+    "CNetwork",
+    "CObjective",
+    "CRecipe",
+    "CRows",
+    "instructions",
+    "kernel_fault",
+    "library",
+]
 
 VARIABLE = "UQSWEEP_KERNEL"  # For measuring: one of `INSTRUCTIONS`, or `off`.
 

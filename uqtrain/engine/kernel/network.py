@@ -28,7 +28,9 @@ class Network:
 
     def __init__(self, widths: Sequence[int], dropout_level: int = 0) -> None:
         self.widths, self.dropout_level = np.array(widths, np.int64), dropout_level
-        self.parameters = _aligned_zeros(sum(above * padded(below) + padded(above) for below, above in pairwise(widths)))
+        self.parameters = _aligned_zeros(
+            sum(above * padded(below) + padded(above) for below, above in pairwise(widths))
+        )
         self.layers: list[tuple[np.ndarray, np.ndarray]] = []
         left = self.parameters
         for below, above in pairwise(widths):
@@ -48,6 +50,13 @@ class Network:
         for weight, bias in self.layers:
             for values in weight, bias:
                 values[:] = sigma * generator.standard_normal(values.shape, np.float32)
+        return self
+
+    def holding(self, layers: Sequence[tuple[np.ndarray, np.ndarray]]) -> Self:
+        """Those of a network that may be narrower. A unit whose weights are all zero changes nothing."""
+        for (weight, bias), (given_weight, given_bias) in zip(self.layers, layers, strict=True):
+            outputs, inputs = given_weight.shape
+            weight[:outputs, :inputs], bias[:outputs] = given_weight, given_bias
         return self
 
     def __reduce__(self) -> tuple[type, tuple[list[int], int], np.ndarray]:

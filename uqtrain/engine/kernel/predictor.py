@@ -1,4 +1,4 @@
-"""One seed's model as the kernel trained it. Its arrays are those that uqtrain/engine/predictor.py opens."""
+"""One seed's model as the kernel trained it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,26 +22,74 @@ _LOGITS_AT_ONCE, _TILE = 1 << 19, 64
 
 @dataclass(frozen=True)
 class KernelPredictor:
-    """Networks whose masks are drawn, and their temperature.
+    """Networks of equal widths whose masks are drawn, and their temperature.
 
     Attributes:
-        kept: For each network, bool `[passes, hidden units of all layers]`. None if it predicts without dropout.
+        kept: bool `[networks, passes, hidden units of all layers]`. None if it predicts without dropout.
         temperature: `[heads]`, which divides the logits. More than one head means one-vs-all.
         has_findings: Whether each output is a finding. It is then taken for a binary head of its own.
     """
 
     networks: list[Network]
-    kept: list[np.ndarray] | None
+    kept: np.ndarray | None
     temperature: np.ndarray
     has_findings: bool
 
+    def __post_init__(self) -> None:
+        """C trusts these shapes, and they may come from a file."""
+        widths, heads = self.networks[0].widths, len(self.temperature)
+        if self.kept is not None and self.kept.shape != (len(self.networks), self._passes, widths[1:-1].sum()):
+            raise ValueError("the masks do not fit the networks")
+        if heads != widths[-1] if self.has_findings else heads > 1 and widths[-1] != 2:
+            raise ValueError("the temperatures do not fit the networks")
+
     @classmethod
     def of(cls, networks: list[Network], target: Target, settings: Settings, generator: np.random.Generator) -> Self:
-        kept, level = None, networks[0].dropout_level
-        if level and settings.hidden and "passes" in get_method(settings.method).settings:
-            shapes = [(settings.passes, network.widths[1:-1].sum()) for network in networks]
-            kept = [generator.integers(256, size=shape, dtype=np.uint8) >= level for shape in shapes]
-        return cls(networks, kept, np.ones(target.separately.heads, np.float32), target.labels_a_row > 1)
+        widths, kept = np.max([network.widths for network in networks], 0), None
+        if (
+            (level := networks[0].dropout_level)
+            and settings.hidden
+            and "passes" in get_method(settings.method).settings
+        ):
+            kept = (
+                generator.integers(256, size=(len(networks), settings.passes, sum(widths[1:-1])), dtype=np.uint8)
+                >= level
+            )
+        widened = [Network(widths.tolist(), level).holding(network.layers) for network in networks]
+        return cls(widened, kept, np.ones(target.separately.heads, np.float32), target.labels_a_row > 1)
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        depths = range(sum(name.endswith(".weight") for name in arrays))
+        weights = [arrays[f"{depth}.weight"][:, 0] for depth in depths]
+        biases = [arrays[f"{depth}.bias"][:, 0, :, 0] for depth in depths]
+        widths = [weights[0].shape[2], *(weight.shape[1] for weight in weights)]
+        networks = [
+            Network(widths, arrays["dropout_level"].item()).holding(
+                [(weight[position], bias[position]) for weight, bias in zip(weights, biases, strict=True)]
+            )
+            for position in range(len(weights[0]))
+        ]
+        kept = np.ascontiguousarray(arrays["kept"] != 0) if "kept" in arrays else None
+        return cls(networks, kept, arrays["temperature"].astype(np.float32), "has_findings" in arrays)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"temperature": self.temperature, "dropout_level": np.array([self.networks[0].dropout_level])}
+        for depth in range(len(self.networks[0].layers)):
+            weights, biases = zip(*(network.layers[depth] for network in self.networks), strict=True)
+            arrays[f"{depth}.weight"] = np.array(weights)[:, None]
+            arrays[f"{depth}.bias"] = np.array(biases)[:, None, :, None]
+        return arrays if self.kept is None else arrays | {"kept": self.kept}
+
+    def arrays_for_torch(self) -> dict[str, np.ndarray]:
+        """As the stack's own models have them, with each pass's masks folded into its weights."""
+        arrays = self.arrays() | ({"has_findings": np.ones(1, bool)} if self.has_findings else {})
+        gain = np.float32(256 / (256 - arrays.pop("dropout_level").item()))
+        if (kept := arrays.pop("kept", None)) is not None:
+            for depth, own in enumerate(np.split(kept, self.networks[0].widths[1:-2].cumsum(), 2), 1):
+                arrays[f"{depth}.weight"] = arrays[f"{depth}.weight"] * (gain * own[:, :, None])
+                arrays[f"{depth}.bias"] = arrays[f"{depth}.bias"].repeat(self._passes, 1)
+        return arrays
 
     def predict(self, inputs: np.ndarray) -> Outputs:
         parts = [self._summarise(logits) for logits in self._logits(inputs)]
@@ -54,25 +102,9 @@ class KernelPredictor:
         logits = np.concatenate(list(self._logits(rows.inputs)), 3)[..., : len(rows)]
         return replace(self, temperature=np.array(fit_temperatures(logits, rows, target), np.float32))
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """Each pass's mask is folded into its weights, and narrower members are padded with zeros."""
-        widths, arrays = np.max([network.widths for network in self.networks], 0), {"temperature": self.temperature}
-        for depth in range(len(widths) - 1):
-            shape = (len(self.networks), self._passes if depth else 1, widths[depth + 1])
-            weights, biases = np.zeros((*shape, widths[depth]), np.float32), np.zeros((*shape, 1), np.float32)
-            for position, network in enumerate(self.networks):
-                weight, bias = network.layers[depth]
-                if self.kept and depth:
-                    kept = np.split(self.kept[position], network.widths[1:-1].cumsum(), 1)[depth - 1]
-                    weight = weight * kept[:, None] * (256 / (256 - network.dropout_level))
-                weights[position, :, : len(bias), : weight.shape[-1]] = weight
-                biases[position, :, : len(bias), 0] = bias
-            arrays |= {f"{depth}.weight": weights, f"{depth}.bias": biases}
-        return arrays
-
     @property
     def _passes(self) -> int:
-        return len(self.kept[0]) if self.kept else 1
+        return 1 if self.kept is None else self.kept.shape[1]
 
     def _logits(self, inputs: np.ndarray) -> Iterator[np.ndarray]:
         """`[heads, draws, outputs, rows]`, a cache's worth of rows at a time. The last rows are padded."""
@@ -84,8 +116,10 @@ class KernelPredictor:
         for rows in np.split(inputs, range(at_once, len(inputs), at_once)):
             logits = np.empty((networks, passes, outputs, padded(len(rows))), np.float32)
             for position, (network, own) in enumerate(zip(self.networks, logits, strict=True)):
-                kept = self.kept[position].ctypes.data if self.kept else None
-                _had_memory(library().pass_over(network.for_c, kept, passes, rows.ctypes.data, len(rows), own.ctypes.data))
+                kept = None if self.kept is None else self.kept[position].ctypes.data
+                _had_memory(
+                    library().pass_over(network.for_c, kept, passes, rows.ctypes.data, len(rows), own.ctypes.data)
+                )
             if self.has_findings:
                 present = np.concatenate(logits).swapaxes(0, 1)
                 yield np.stack([np.zeros_like(present), present], 2)

@@ -100,7 +100,9 @@ def _model(
 ) -> tuple[KernelPredictor, dict[str, np.ndarray]]:
     curves = {
         "training": _mean_curve([each.training_losses for each in trained], settings.epochs),
-        "validation": _mean_curve([each.validation_losses for each in trained if each.validation_losses], settings.epochs),
+        "validation": _mean_curve(
+            [each.validation_losses for each in trained if each.validation_losses], settings.epochs
+        ),
     }
     check_loss(curves["training"], problem, seed)
     networks = [each.network for each in trained]

@@ -26,7 +26,8 @@ static void rectify_and_drop(const Network *network, float *tile, long units, lo
     float level = (float)network->dropout_level, gain = dropout_gain(network);
     Generator state = *generator;
     for (long unit = 0; unit < units; unit++) {
-        Draw drawn = draw(&state);
+        Draw drawn;
+        draw(&state, &drawn);
         for (long row = 0; row < rows; row += LANES) {
             vector value = at_least(load(tile + unit * TILE + row), splat(0)) * gain;
             store(tile + unit * TILE + row, only_where(from_bytes(drawn.bytes + row) >= level, value));
