@@ -62,7 +62,9 @@ def _jobs(problem: Problem, settings: Settings, seed: int) -> Iterator[_Job]:
         weights = target.class_weights(training.labels, head, settings.class_weight)
         trained_on = Rows(training.inputs, target.head_labels(training.labels, head), weights)
         curve = Rows(validation.inputs, target.head_labels(np.asarray(validation.labels), head), np.ones_like(weights))
-        stopping = held_back and Rows(held_back.inputs, target.head_labels(np.asarray(held_back.labels), head), weights)
+        stopping = None
+        if held_back is not None:
+            stopping = Rows(held_back.inputs, target.head_labels(np.asarray(held_back.labels), head), weights)
         for member in range(members):
             yield _Job(seed, head * members + member, trained_on, None if member else curve, stopping)
 
