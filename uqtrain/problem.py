@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,12 +11,16 @@ from uqtrain.data.preprocessing import Oversampling, Preprocessor, oversample
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.targets import Target
 
+if TYPE_CHECKING:
+    from uqtrain.images.pixels import Pixels
+
 __all__ = [
     "ENGINE_VERSION",
     "FIRST_WITH_KERNEL",
     "HELD_OUT",
     "Engine",
     "EvaluationSet",
+    "FineTuning",
     "Fold",
     "Problem",
     "TrainingSet",
@@ -84,6 +88,14 @@ class Fold:
         return self.rows(*HELD_OUT)
 
 
+class FineTuning(NamedTuple):
+    """The rows' pixels, and the blueprint and pretrained tensors of the backbone that is to learn from them."""
+
+    pixels: "Pixels"
+    blueprint: str
+    state: dict[str, np.ndarray]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     """The rows, what is to be learnt from them, and each seed's split.
@@ -105,6 +117,7 @@ class Problem:
     oversampling: Oversampling = "none"
     engine_version: int = ENGINE_VERSION
     engine: Engine = "auto"
+    fine_tuning: FineTuning | None = None
 
     @classmethod
     def of(
@@ -131,6 +144,10 @@ class Problem:
             epoch_rows=epoch_rows,
             oversampling=oversampling,
         )
+
+    @property
+    def raw_inputs(self) -> "np.ndarray | Pixels":
+        return self.features if self.fine_tuning is None else self.fine_tuning.pixels
 
     @property
     def inputs(self) -> int:

@@ -3,6 +3,8 @@
 import os
 import time
 import traceback
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,14 +13,13 @@ import ray
 from ray import tune
 
 from sweeps.importing import lasting_objects
-from sweeps.replay import Replay, RowSets, fit_guard
+from sweeps.replay import Replay, RowSets, fit_guard, load_kept
 from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained
 from sweeps.store.records import Provenance, installed_versions
 from uqtrain import plugins
-from uqtrain.engine.kernel.library import kernel_fault
-from uqtrain.fitting import train_block
-from uqtrain.learner import DivergedError, Hardware
+from uqtrain.fitting import fit_seeds
+from uqtrain.learner import DivergedError, Form, Hardware, Params
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.outputs import Outputs
 from uqtrain.problem import Fold, Problem
@@ -26,7 +27,11 @@ from uqtrain.problem import Fold, Problem
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor
 
-__all__ = ["BlockTrainer", "OneTimeResult", "apply_guard", "apply_models", "extract", "fit_fold"]
+__all__ = ["BlockTrainer", "OneTimeResult", "apply_guard", "apply_kept", "apply_models", "extract", "fit_fold"]
+
+_SECONDS_BETWEEN_REPORTS = 2.0
+
+_Applied = tuple[Mapping[int, tuple[Outputs | None, Outputs]], str | None]
 
 _versions = cache(installed_versions)
 _extractors: dict[str, "Extractor"] = {}  # So that a worker builds its network once.
@@ -46,17 +51,35 @@ class OneTimeResult:
 
 
 class BlockTrainer(tune.Trainable):
-    def setup(self, config: dict[str, Any], problem: Problem, provided: dict[str, Any]) -> None:  # type: ignore[override]
-        self._problem = problem
+    def setup(self, config: dict[str, Any], problems: dict[Form, ray.ObjectRef], provided: dict[str, Any]) -> None:  # type: ignore[override]
+        self._problem_of = cache(lambda form: ray.get(problems[form]))
+        self._thread = ThreadPoolExecutor(1)
+        self._running: Future[dict[str, Any]] | None = None
+        self._share = 0.0
         plugins.provide(provided)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
 
     def step(self) -> dict[str, Any]:
+        """A costly block trains in a thread, so that steps can tell meanwhile what share of it is done."""
+        if not get_learner(self.config["block"].params["method"]).is_costly:
+            return self._result()
+        if self._running is None:
+            self._running, self._share = self._thread.submit(self._result), 0.0
+        try:
+            result, self._running = self._running.result(_SECONDS_BETWEEN_REPORTS), None
+        except TimeoutError:
+            return {"done": False, "share": self._share}
+        return result
+
+    def _report(self, share: float) -> None:
+        self._share = share
+
+    def _result(self) -> dict[str, Any]:
         """An error comes back as data, so that it costs neither the actor nor a retry."""
         request: Request = self.config["request"]
-        device, self._note = _device(request)
+        device, note = _device(request)
         result: Trained | Failure
         try:
             result = self._train(self.config["block"], request, device)
@@ -64,21 +87,27 @@ class BlockTrainer(tune.Trainable):
             result = Failure("diverged", str(error))
         except Exception as error:
             result = Failure("crashed", f"{type(error).__name__}: {error}", traceback.format_exc())
-        return {"done": True, "result": OneTimeResult(result), "note": self._note}
+        return {"done": True, "result": OneTimeResult(result), "note": note}
 
     def _train(self, block: Block, request: Request, device: str) -> Trained:
-        hardware = Hardware(device, request.gpus, request.memory or None, threads=max(1, int(request.cpus)))
-        settings = settings_of(block.params)
-        if not get_learner(settings.method).suits_kernel(self._problem, settings, hardware):
-            _import_libraries(settings.method)
-        elif fault := kernel_fault():
-            node = ray.util.get_node_ip_address()
-            self._note = (
-                self._note or f"Node {node} trains with torch, more slowly, and not with the fused kernel: {fault}."
-            )
+        hardware = Hardware(
+            device,
+            request.gpus,
+            request.memory or None,
+            threads=max(1, int(request.cpus)),
+            halvings=block.halvings,
+            report=self._report,
+        )
+        problem, settings = self._problem_of(block.form), settings_of(block.params)
+        learner = get_learner(settings.method)
+        if not learner.uses_kernel(problem, settings, hardware):
             _import_libraries(settings.method)
         started = time.perf_counter()
-        outcomes = train_block(self._problem, settings, block.seeds, hardware)
+        outcomes, weights, note = {}, {}, None
+        for seed, outcome, fitted in fit_seeds(problem, settings, block.seeds, hardware):
+            outcomes[seed], note = outcome, note or fitted.note
+            if learner.is_costly:
+                weights[seed] = fitted.arrays()
         provenance = Provenance(
             device=_gpu_name() if device == "cuda" else "cpu",
             gpus=request.gpus,
@@ -88,7 +117,7 @@ class BlockTrainer(tune.Trainable):
             seconds=time.perf_counter() - started,
             versions=_versions(),
         )
-        return Trained(outcomes, provenance)
+        return Trained(outcomes, provenance, weights, note)
 
 
 def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None) -> tuple[int, Fold]:
@@ -97,7 +126,7 @@ def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None
 
 def apply_models(
     problem: Problem, row_sets: RowSets, provided: dict[str, Any], replay: Replay, request: Request
-) -> tuple[str, tuple[dict[int, tuple[Outputs, Outputs]], str | None]]:
+) -> tuple[str, _Applied]:
     """By seed, the outputs for its own held-out rows and for the new ones; and the replay's obstacle here."""
     plugins.provide(provided)
     fits = replay.run(problem, _device(request)[0], max(1, int(request.cpus)))
@@ -108,10 +137,25 @@ def apply_models(
     return replay.config_id, (by_seed, replay.obstacle())
 
 
+def apply_kept(
+    problem: Problem,
+    row_sets: RowSets,
+    provided: dict[str, Any],
+    kept: tuple[str, Params, int, dict[str, np.ndarray]],
+    request: Request,
+) -> tuple[str, _Applied]:
+    """As `apply_models`, from a configuration's id and params, a seed and its weights. Nothing is trained."""
+    plugins.provide(provided)
+    config_id, params, seed, arrays = kept
+    fitted = load_kept(params, arrays, problem, seed).on(_device(request)[0])
+    outputs = fitted.predict_features(row_sets.of(seed), problem.folds[seed].preprocessor)
+    return config_id, ({seed: (None, outputs)}, None)
+
+
 def apply_guard(
     problem: Problem, row_sets: RowSets, seed: int, encoding: dict[str, Any], false_alarms: float
 ) -> tuple[int, np.ndarray]:
-    return seed, fit_guard(problem, seed, encoding, false_alarms)(row_sets.of(seed)).unfamiliar
+    return seed, fit_guard(problem, seed, encoding, false_alarms)(np.asarray(row_sets.of(seed))).unfamiliar
 
 
 def extract(shared: list[Any], batch: "Batch", request: Request) -> tuple["Extracted", str | None]:

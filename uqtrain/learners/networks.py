@@ -32,6 +32,7 @@ class FittedNetworks(Fitted):
     loss_curves: Mapping[str, np.ndarray] = field(default_factory=dict)
     stack: tuple[int, ...] = ()
     by_kernel: bool = False
+    note: str | None = None
 
     def predict(self, inputs: np.ndarray) -> Outputs:
         return self.predictor.predict(inputs)
@@ -46,7 +47,7 @@ class Networks(Learner):
     def fit(
         self, problem: Problem, settings: Settings, seeds: Sequence[int], hardware: Hardware
     ) -> Iterator[FittedNetworks]:
-        if choice.uses_kernel(problem, settings, hardware.device):
+        if self.uses_kernel(problem, settings, hardware):
             for predictor, loss_curves in train_seeds(problem, settings, seeds, hardware.threads or 1):
                 yield FittedNetworks(predictor, loss_curves, by_kernel=True)
             return
@@ -59,8 +60,8 @@ class Networks(Learner):
         finally:
             torch.set_num_threads(threads)
 
-    def suits_kernel(self, problem: Problem, settings: Settings, hardware: Hardware) -> bool:
-        return choice.suits_kernel(problem, settings, hardware.device)
+    def uses_kernel(self, problem: Problem, settings: Settings, hardware: Hardware) -> bool:
+        return choice.uses_kernel(problem, settings, hardware.device)
 
     def import_libraries(self) -> None:
         import uqtrain.engine.stack  # noqa: F401
@@ -92,13 +93,18 @@ class Networks(Learner):
         """They fit the hardware, and one that still runs out of memory is halved."""
         from uqtrain.engine.stack import is_out_of_memory, seeds_per_stack, train_stack
 
+        note = None
+        if choice.suits_kernel(problem, settings, hardware.device):
+            note = (
+                f"A worker trains with torch, which is slower, since it cannot use the fused kernel: {kernel_fault()}."
+            )
         most, done = hardware.stack_size or seeds_per_stack(problem, settings, hardware), 0
         while left := seeds[done:]:
             stack = tuple(left[: math.ceil(len(left) / math.ceil(len(left) / most))])
             try:
                 for predictor, loss_curves in train_stack(problem, settings, stack, hardware.device):
                     done += 1
-                    yield FittedNetworks(predictor, loss_curves, stack)
+                    yield FittedNetworks(predictor, loss_curves, stack, note=note)
             except (RuntimeError, MemoryError) as error:
                 if len(stack) == 1 or not is_out_of_memory(error):
                     raise

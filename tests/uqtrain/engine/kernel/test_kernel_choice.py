@@ -12,7 +12,7 @@ from tests.support import ROOT, problem_of
 from uqtrain.data.builtin import load_builtin
 from uqtrain.engine.choice import uses_kernel
 from uqtrain.engine.kernel import library, sources
-from uqtrain.fitting import train_block
+from uqtrain.fitting import fit_seeds
 from uqtrain.methods import METHODS
 from uqtrain.settings import Settings
 
@@ -56,8 +56,10 @@ def test_where_it_cannot_run_torch_trains_and_the_cause_is_known(damage, fault, 
         monkeypatch.setattr(platform, "machine", lambda: "aarch64")
     elif damage == "a wrong name":
         monkeypatch.setenv(library.VARIABLE, "avx")
-    assert fault in library.kernel_fault()
-    assert not train_block(MOONS, SMALL, [0])[0].by_kernel
+    _, outcome, fitted = next(fit_seeds(MOONS, SMALL, [0]))
+    assert not outcome.by_kernel
+    assert fault in fitted.note
+    assert next(fit_seeds(replace(MOONS, engine="torch"), SMALL, [0]))[2].note is None
 
 
 def test_it_needs_no_torch():
