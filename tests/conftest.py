@@ -34,7 +34,7 @@ def _private_surroundings(tmp_path_factory):
             patch.delenv(name, raising=False)
         for name, value in (NO_TELEMETRY | {"UQSWEEP_CACHE": str(tmp_path_factory.mktemp("cache"))}).items():
             patch.setenv(name, value)
-        patch.setenv("RAY_worker_niceness", "0")  # Or Ray's workers starve beside the tests of another process.
+        patch.setenv("RAY_worker_niceness", "0")  # Or a cluster's workers starve beside other tests.
         torch.set_num_threads(1)
         yield
 

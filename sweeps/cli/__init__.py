@@ -80,7 +80,8 @@ def main() -> None:
         )
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), 2 if is_the_users else 1)
     finally:
-        # Python takes a second to unload these libraries, in which a signal would replace the command's status.
+        atexit.register(gc.freeze)  # Most of Python's time to exit goes to searching the libraries for garbage.
+        # Python takes a while to unload these libraries, in which a signal would replace the command's status.
         for number in (signal.SIGINT, signal.SIGTERM):
             atexit.register(signal.signal, number, signal.SIG_IGN)
 

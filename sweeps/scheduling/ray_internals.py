@@ -3,6 +3,7 @@
 import json
 import logging
 import secrets
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,8 +11,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray._private import node, ray_constants, utils, worker
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray._private import node, ray_constants, services, utils, worker
+from ray._raylet import (  # type: ignore[attr-defined]
+    DASHBOARD_AGENT_LISTEN_PORT_NAME,
+    METRICS_AGENT_PORT_NAME,
+    METRICS_EXPORT_PORT_NAME,
+    AuthenticationTokenLoader,
+    persist_port,
+)
 from ray.autoscaler._private.util import format_readonly_node_type
 from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
@@ -39,6 +46,7 @@ UPLOAD_LIMIT: int = ray_constants.DASHBOARD_CLIENT_MAX_SIZE  # Bytes in one requ
 
 # The first asks cloud metadata addresses even with the dashboard off. The others only cost a second each.
 _UNWANTED_SERVERS = ("start_api_server", "start_monitor", "start_log_monitor")
+_AGENTS_PORTS = (METRICS_AGENT_PORT_NAME, METRICS_EXPORT_PORT_NAME, DASHBOARD_AGENT_LISTEN_PORT_NAME)
 _SECONDS_FOR_AN_ANSWER = 30
 _SECONDS_OF_NEWS = 60  # The autoscaler goes on listing a failure long after it.
 
@@ -65,10 +73,34 @@ def on_loopback() -> Iterator[None]:
         stack.enter_context(environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}))
         stack.enter_context(overriding(ray_constants, ENABLE_RAY_CLUSTER=False))
         stack.enter_context(overriding(node.Node, **dict.fromkeys(_UNWANTED_SERVERS, _do_nothing)))
+        stack.enter_context(_without_dashboard_agent())
         # A token of its own, so that Ray writes none into the user's home.
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.enter_context(environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
         AuthenticationTokenLoader.instance().reset_cache()
+        yield
+
+
+@contextmanager
+def _without_dashboard_agent() -> Iterator[None]:
+    """It takes two seconds to start, and serves nobody. The raylet insists on one, so it gets a process that waits."""
+    start_raylet, python_for = node.Node.start_raylet, services._build_python_executable_command_memory_profileable
+
+    def start_with_unused_ports(here: node.Node, *arguments: Any, **options: Any) -> None:
+        for name in _AGENTS_PORTS:  # The raylet waits for the agent to write these down.
+            persist_port(here.get_session_dir_path(), here.node_id, name, -1)
+        start_raylet(here, *arguments, **options)
+
+    def command(component: str, *arguments: Any, **options: Any) -> list[str]:
+        if component == ray_constants.PROCESS_TYPE_DASHBOARD_AGENT:
+            return [sys.executable, "-I", "-S", "-c", "input()"]  # That pipe closes when the raylet ends.
+        return python_for(component, *arguments, **options)
+
+    with (
+        overriding(node.Node, start_raylet=start_with_unused_ports),
+        overriding(services, _build_python_executable_command_memory_profileable=command),
+        overriding(utils, get_dashboard_dependency_error=ImportError),  # Finding out would import the dashboard.
+    ):
         yield
 
 

@@ -35,6 +35,7 @@ _LEAN = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",
 }
+_NICENESS = "RAY_worker_niceness"  # At Ray's 15, a worker gets a thirtieth of a core that other work wants too.
 _ABOUT_TUNES_OWN_RECORDS = ("ray.tune.analysis.experiment_analysis", "ray.tune.search.searcher")
 _LONGEST_TEMPORARY_FOLDER = 28  # Ray's socket paths add 80 characters, and a socket's may have 107.
 
@@ -108,7 +109,7 @@ class Session(ExitStack):
         fits = len(parent) <= _LONGEST_TEMPORARY_FOLDER - len("/uq12345678")
         folder = self.enter_context(scratch_folder(parent if fits else "/tmp"))
         self.enter_context(on_loopback())
-        self.enter_context(environment(_LEAN))
+        self.enter_context(environment(_LEAN | {_NICENESS: os.environ.get(_NICENESS, "0")}))
         self.callback(ray.shutdown)
         try:
             ray.init(address="local", include_dashboard=False, _temp_dir=str(folder), **_QUIET)

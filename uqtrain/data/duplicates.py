@@ -5,8 +5,6 @@ from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from uqtrain.data.dataset import Dataset
 from uqtrain.errors import counted
@@ -47,6 +45,9 @@ def group_copies(dataset: Dataset) -> Dataset:
 
 def connect(contents: np.ndarray, patients: np.ndarray | None) -> np.ndarray:
     """A number per row, shared by rows that any chain of same content and same patient connects. "" is no patient."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     rows = np.arange(len(contents))
     sibling = rows if patients is None else np.where(patients.astype(str) == "", rows, _first_alike(patients))
     links = (np.tile(rows, 2), np.concatenate([_first_alike(contents), sibling]))

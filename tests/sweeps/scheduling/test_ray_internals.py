@@ -2,7 +2,7 @@
 
 import inspect
 
-from ray._private import node, worker
+from ray._private import node, services, worker
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.autoscaler._private.autoscaler import AutoscalerSummary
 from ray.tune.execution.tune_controller import TuneController
@@ -19,6 +19,9 @@ def test_what_we_override_exists_is_used_by_that_name_and_comes_back():
         assert f"self.{name}(" in inspect.getsource(node)
     for module in (node, worker):
         assert "ray._private.utils.set_sigterm_handler(" in inspect.getsource(module)
+    assert "self.start_raylet(" in inspect.getsource(node)
+    for name in ("_build_python_executable_command_memory_profileable(", "get_dashboard_dependency_error("):
+        assert name in inspect.getsource(services.start_raylet)
     assert "print_to_stdstream(" in inspect.getsource(worker.listen_error_messages)
 
 
