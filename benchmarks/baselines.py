@@ -1,9 +1,12 @@
-"""Ensemble MC dropout three ways, on the same splits. Each returns the accuracy on every seed's held-out rows."""
+"""Ensemble MC dropout several ways, on the same splits. Each returns the accuracy on every seed's held-out rows."""
 
 import copy
+import warnings
 from itertools import pairwise
 
 import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPClassifier
 from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state, vmap
 
@@ -13,12 +16,12 @@ from uqtrain.learner import Hardware
 from uqtrain.problem import Problem
 from uqtrain.settings import Settings
 
-__all__ = ["ordinary", "stacked", "with_vmap"]
+__all__ = ["ordinary", "with_scikit_learn", "with_uqsweep", "with_vmap"]
 
 _SEEDS_IN_A_VMAP = 10
 
 
-def stacked(problem: Problem, settings: Settings, device: str = "cpu") -> list[float]:
+def with_uqsweep(problem: Problem, settings: Settings, device: str = "cpu") -> list[float]:
     outcomes = train_block(problem, settings, list(problem.folds), Hardware(device)).values()
     return [
         (outcome.outputs.raw_probabilities.argmax(1) == problem.labels[outcome.rows]).mean() for outcome in outcomes
@@ -43,6 +46,24 @@ def ordinary(problem: Problem, settings: Settings, device: str = "cpu") -> list[
             with torch.no_grad():
                 votes += sum(network(held_x).softmax(1) for _ in range(settings.passes))
         accuracies.append((votes.argmax(1) == held_y).float().mean().item())
+    return accuracies
+
+
+def with_scikit_learn(problem: Problem, settings: Settings) -> list[float]:
+    """It has no dropout, so it does less: no masks in training, and a single pass."""
+    options = {"batch_size": settings.batch_size, "max_iter": settings.epochs, "n_iter_no_change": settings.epochs}
+    accuracies = []
+    for seed in problem.folds:
+        x, y, held_x, held_y = (tensor.numpy() for tensor in _tensors(problem, seed, "cpu"))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            members = [
+                MLPClassifier(settings.hidden, alpha=0, random_state=seed * settings.members + member, **options).fit(
+                    x, y
+                )
+                for member in range(settings.members)
+            ]
+        votes = sum(member.predict_proba(held_x) for member in members)
+        accuracies.append(float((votes.argmax(1) == held_y).mean()))
     return accuracies
 
 

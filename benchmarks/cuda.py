@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from benchmarks.baselines import ordinary, stacked
+from benchmarks.baselines import ordinary, with_uqsweep
 from benchmarks.workloads import problem_of, xray_like
 from uqtrain import evaluate
 from uqtrain.fitting import Outcome, train_block
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     verdicts = [agrees(problem, variant, options.device) for variant in variants]
 
     seconds_per_seed = []
-    for loop, work in (ordinary, problem_of(dataset, range(2))), (stacked, problem):
+    for loop, work in (ordinary, problem_of(dataset, range(2))), (with_uqsweep, problem):
         started = time.perf_counter()
         loop(work, settings, options.device)
         seconds_per_seed.append((time.perf_counter() - started) / len(work.folds))

@@ -1,6 +1,8 @@
 """Timing `uqsweep` as a user runs it."""
 
 import json
+import os
+import platform
 import subprocess
 import sys
 import time
@@ -15,19 +17,23 @@ import psutil
 from sweeps.evaluation.results import Results
 from uqtrain.data.dataset import Dataset
 
-__all__ = ["TimedRun", "saved", "seconds_of", "timed_run"]
+__all__ = ["CHECKOUT", "TimedRun", "processor", "saved", "seconds_of", "timed_run"]
 
 UQSWEEP = [sys.executable, "-m", "sweeps"]
+CHECKOUT = Path(__file__).parents[1]
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 @dataclass(frozen=True)
 class TimedRun:
-    """`driver_seconds` and `worker_seconds` are CPU time, and `worker_bytes` is the most that any worker held."""
+    """`seconds` are by the clock, and the others are CPU time. The bytes are the most that such a process held."""
 
     results: Results
     seconds: float
+    cpu_seconds: float
     driver_seconds: float
     worker_seconds: float
+    driver_bytes: int
     worker_bytes: int
 
     @property
@@ -39,33 +45,52 @@ class TimedRun:
         return sum(b.provenance.seconds for c in self.results.configurations for b in self.results.blocks(c))
 
 
+def processor() -> str:
+    """A virtual machine may hide the name, and the family and model then still tell."""
+    if not (file := Path("/proc/cpuinfo")).exists():
+        return platform.processor()
+    facts = {key.strip(): value for line in file.read_text().splitlines() for key, _, value in [line.partition(": ")]}
+    return (
+        f"{facts.get('model name', platform.machine())} (family {facts.get('cpu family')}, model {facts.get('model')})"
+    )
+
+
 def saved(dataset: Dataset, path: Path) -> str:
     np.savez(path, X=dataset.features, y=dataset.labels)
     return str(path)
 
 
-def timed_run(keys: dict[str, Any], folder: Path) -> TimedRun:
+def timed_run(keys: dict[str, Any], folder: Path, checkout: Path = CHECKOUT) -> TimedRun:
     """In a new runs folder, so that making MLflow's store counts too."""
     folder.mkdir()
     (folder / "sweep.yaml").write_text(json.dumps({"name": "timed", "resources": {"gpus": 0}} | keys))
-    started, driver_seconds, worker_bytes = time.perf_counter(), 0.0, 0
-    worker_seconds: dict[int, float] = {}
-    with psutil.Popen([*UQSWEEP, "run", "sweep.yaml", "--runs", "runs"], cwd=folder, stdout=sys.stderr) as driver:
+    command, variables = [*UQSWEEP, "run", "sweep.yaml", "--runs", "runs"], os.environ | {"PYTHONPATH": str(checkout)}
+    started, workers = time.perf_counter(), set()
+    cpu_seconds: dict[int, float] = {}
+    held: dict[int, int] = {}
+    with psutil.Popen(command, cwd=folder, env=variables, stdout=sys.stderr) as driver:
         while True:
             try:
-                status = driver.wait(1)
+                status = driver.wait(_SECONDS_BETWEEN_LOOKS)
                 break
             except psutil.TimeoutExpired:
                 with suppress(psutil.Error):
-                    driver_seconds = sum(driver.cpu_times()[:2])
-                    workers = [child for child in driver.children(recursive=True) if child.name().startswith("ray::")]
-                    worker_seconds |= {worker.pid: sum(worker.cpu_times()[:2]) for worker in workers}
-                    worker_bytes = max([worker_bytes, *(worker.memory_info().rss for worker in workers)])
+                    for process in [driver, *driver.children(recursive=True)]:
+                        cpu_seconds[process.pid] = sum(process.cpu_times()[:2])
+                        held[process.pid] = max(held.get(process.pid, 0), process.memory_info().rss)
+                        if process.name().startswith("ray::") and "Agent" not in "".join(process.cmdline()):
+                            workers.add(process.pid)
     seconds = time.perf_counter() - started
     if status:
         raise RuntimeError(f"uqsweep run ended with status {status}.")
     return TimedRun(
-        Results.open(folder / "runs" / "timed"), seconds, driver_seconds, sum(worker_seconds.values()), worker_bytes
+        results=Results.open(folder / "runs" / "timed"),
+        seconds=seconds,
+        cpu_seconds=sum(cpu_seconds.values()),
+        driver_seconds=cpu_seconds[driver.pid],
+        worker_seconds=sum(cpu_seconds[worker] for worker in workers),
+        driver_bytes=held[driver.pid],
+        worker_bytes=max((held[worker] for worker in workers), default=0),
     )
 
 

@@ -6,7 +6,10 @@ from uqtrain.data.dataset import Dataset
 from uqtrain.data.splits import Splitter
 from uqtrain.problem import Fold, Problem
 
-__all__ = ["problem_of", "xray_like"]
+__all__ = ["SMALLEST", "problem_of", "xray_like"]
+
+# A sweep that is all start-up.
+SMALLEST = {"data": {"builtin": "moons"}, "seeds": 2, "space": {"method": "plain", "hidden": [8], "epochs": 1}}
 
 
 def xray_like(rows: int = 2196, features: int = 150) -> Dataset:
