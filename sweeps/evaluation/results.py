@@ -1,5 +1,6 @@
 """The metrics of stored predictions, computed when they are first asked for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
@@ -8,6 +9,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from sweeps.definition.spec import DEFAULT_THRESHOLDS
+from sweeps.store.blocks import StoredBlock
 from sweeps.store.folder import SweepFolder
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
@@ -26,6 +28,7 @@ SplitName = Literal["validation", "test", "calibration"]
 
 ALL = "all"  # The view in which all classes are told apart, as against one class's view of the rest.
 _CACHED_BYTES = 128 << 20
+_MANY_ROWS = 1_000_000  # Of a split, over all seeds. Above it, one split's predictions are kept and not two.
 
 
 class Results(SweepState):
@@ -104,12 +107,13 @@ class Evaluation:
 
     def outcomes(self) -> list[Outcome]:
         """By seed."""
-        return _outcomes(self.sweep, self.config.id, self.seeds)
+        by_seed = dict(_outcomes(self.sweep, self.config.id, range(self.seeds)))
+        return [by_seed[seed] for seed in range(self.seeds)]
 
     def outcome(self, seed: int) -> Outcome:
         if not 0 <= seed < self.seeds:
             raise InputError(f"{self.config.id} has seeds 0 to {self.seeds - 1}, not {seed}.")
-        return self.outcomes()[seed]
+        return dict(_outcomes(self.sweep, self.config.id, range(seed, seed + 1)))[seed]
 
     def rows(self, split: SplitName) -> np.ndarray:
         """`[seeds, rows]`: the data set's row behind each of `predictions`, or 0 where that is padding."""
@@ -157,8 +161,8 @@ class Evaluation:
 
     def loss_curves(self) -> dict[str, np.ndarray]:
         """Cross-entropy `[seeds, epochs]` for `training` and `validation`, if the learner has epochs."""
-        outcomes = self.outcomes()
-        curves = {name: np.stack([each.loss_curves[name] for each in outcomes]) for name in outcomes[0].loss_curves}
+        own = {seed: each.loss_curves for seed, each in _outcomes(self.sweep, self.config.id, range(self.seeds))}
+        curves = {name: np.stack([own[seed][name] for seed in range(self.seeds)]) for name in own[0]}
         if curves and self.config.params.get("patience"):  # They end where the last network stopped.
             epochs = np.flatnonzero(np.diff(curves["training"], prepend=np.nan).any(0))[-1] + 1
             curves = {name: by_seed[:, :epochs] for name, by_seed in curves.items()}
@@ -240,15 +244,23 @@ def _counts(evaluation: Evaluation, split: SplitName, view: str, label: int | No
     return np.array((predictions if label is None else predictions.of_rows_of(label)).counts)
 
 
-@lru_cache(2)
-def _outcomes(sweep: SweepState, config_id: str, seeds: int) -> list[Outcome]:
-    blocks = sweep.blocks(next(config for config in sweep.configurations if config.id == config_id))
-    by_seed = {seed: outcome for block in blocks for seed, outcome in block.read().items()}
-    return [by_seed[seed] for seed in range(seeds)]
+@cached(LRUCache(_CACHED_BYTES // 4, lambda read: read[0]), key=lambda sweep, block: (sweep, block.path))
+def _read(sweep: SweepState, block: StoredBlock) -> tuple[int, dict[int, Outcome]]:
+    """About how many bytes its outcomes take, and those."""
+    return block.path.stat().st_size + 2000 * len(block.seeds), block.read()
+
+
+def _outcomes(sweep: SweepState, config_id: str, seeds: range) -> Iterator[tuple[int, Outcome]]:
+    """A block at a time, in no order."""
+    for block in sweep.blocks(next(config for config in sweep.configurations if config.id == config_id)):
+        if any(seed in seeds for seed in block.seeds):
+            yield from ((seed, outcome) for seed, outcome in _read(sweep, block)[1].items() if seed in seeds)
 
 
 @lru_cache(2)
 def _predictions(evaluation: Evaluation, split: SplitName, view: str) -> Predictions:
+    if _has_many_rows(evaluation.sweep, evaluation.seeds, split):
+        _predictions.cache_clear()
     outputs, rows, weights = _stacked(evaluation.sweep, evaluation.config.id, evaluation.seeds, split)
     return evaluation.judge(outputs, evaluation.sweep.labels[rows], weights, view)
 
@@ -256,12 +268,24 @@ def _predictions(evaluation: Evaluation, split: SplitName, view: str) -> Predict
 @lru_cache(2)
 def _stacked(sweep: SweepState, config_id: str, seeds: int, split: SplitName) -> tuple[Outputs, np.ndarray, np.ndarray]:
     """A split's outputs, rows and weights, with a first axis of seeds."""
-    outcomes = [(each, each.roles == Role[split.upper()]) for each in _outcomes(sweep, config_id, seeds)]
-    by_seed, rows = [each.outputs[own] for each, own in outcomes], [each.rows[own] for each, own in outcomes]
+    if _has_many_rows(sweep, seeds, split):
+        _predictions.cache_clear()
+        _stacked.cache_clear()
+    found = {}
+    for seed, outcome in _outcomes(sweep, config_id, range(seeds)):
+        own = outcome.roles == Role[split.upper()]
+        found[seed] = outcome.outputs[own], outcome.rows[own]
+    by_seed, rows = [found[seed][0] for seed in range(seeds)], [found[seed][1] for seed in range(seeds)]
     aleatoric = [each.aleatoric for each in by_seed if each.aleatoric is not None]
     raw = _padded([each.raw_probabilities for each in by_seed], 1)
     outputs = Outputs(raw, _padded(aleatoric, 0) if len(aleatoric) == seeds else None)
+    if len(set(map(len, rows))) == 1:
+        return outputs, np.array(rows), np.broadcast_to(np.ones(len(rows[0])), raw.shape[:2])
     return outputs, _padded(rows, 0), _padded([np.ones(len(own)) for own in rows], 0)
+
+
+def _has_many_rows(sweep: SweepState, seeds: int, split: SplitName) -> bool:
+    return seeds * sweep.manifest.role_sizes.get(split, 0) > _MANY_ROWS
 
 
 def _padded(arrays: list[np.ndarray], filler: float) -> np.ndarray:

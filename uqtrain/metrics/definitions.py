@@ -8,7 +8,7 @@ import numpy as np
 
 from uqtrain.metrics import curves
 from uqtrain.metrics.influence import Linear, at_bins, linear_average, linear_mean, linear_ratio
-from uqtrain.metrics.predictions import Counts, Predictions, ratio
+from uqtrain.metrics.predictions import Counts, Predictions, in_batches, ratio
 
 __all__ = ["METRICS", "Metric"]
 
@@ -46,6 +46,9 @@ class Metric:
         """`[seeds, thresholds]`."""
         if self.of_counts is not None:
             return self.of_counts(predictions.counts)
+        return in_batches(self._of_rows)(predictions)
+
+    def _of_rows(self, predictions: Predictions) -> np.ndarray:
         if len(parts := predictions.parts) > 1:
             return _over_classes(np.stack([self(part) for part in parts], 1))
         if self.of_kept_rows is not None:

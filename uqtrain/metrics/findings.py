@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from uqtrain.data import UNKNOWN
-from uqtrain.metrics.predictions import Counts, Predictions
+from uqtrain.metrics.predictions import Counts, Predictions, in_batches
 from uqtrain.outputs import Outputs
 from uqtrain.rules import Cut
 from uqtrain.targets import Findings
@@ -35,6 +35,7 @@ class FindingPredictions(Predictions):
         return [self.of_finding(finding) for finding in range(self.classes)]
 
     @cached_property
+    @in_batches
     def counts(self) -> Counts:
         return Counts(*np.sum([part.counts for part in self.parts], 0))
 

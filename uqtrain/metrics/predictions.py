@@ -1,8 +1,9 @@
 """Predictions of many seeds, and the weighted tallies from which every metric is made."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,35 @@ from uqtrain.rules import Cut, flagging_thresholds, predicted_class, uncertainty
 from uqtrain.scores import ENTROPIES, EntropyUnit, Score, predictive_entropy
 from uqtrain.targets import Target
 
-__all__ = ["Counts", "EntropyUnit", "Predictions", "predictive_entropy", "ratio"]
+__all__ = ["Counts", "EntropyUnit", "Predictions", "in_batches", "predictive_entropy", "ratio"]
+
+_ROWS_AT_ONCE = 500_000  # Over all the seeds of a batch.
+_Result = TypeVar("_Result")
+
+
+def in_batches(function: Callable[["Predictions"], _Result]) -> Callable[["Predictions"], _Result]:
+    """Apply it to a few seeds at a time, so that what it needs on the way is never held for all of them.
+
+    It must treat each seed alone, and return an array or a tuple of arrays whose first axis is of seeds.
+    """
+
+    @wraps(function)
+    def batched(predictions: "Predictions") -> Any:
+        seeds, rows = predictions.weights.shape
+        if seeds <= (size := max(1, _ROWS_AT_ONCE // max(1, rows))):
+            return function(predictions)
+        joined: list[np.ndarray] = []
+        for start in range(0, seeds, size):
+            result: Any = function(predictions.of_seeds(slice(start, start + size)))
+            parts = result if isinstance(result, tuple) else [result]
+            joined = joined or [np.empty((seeds, *part.shape[1:]), part.dtype) for part in parts]
+            for whole, part in zip(joined, parts, strict=True):
+                whole[start : start + size] = part
+        return (
+            Counts(*joined) if isinstance(result, Counts) else tuple(joined) if isinstance(result, tuple) else joined[0]
+        )
+
+    return batched
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -81,10 +110,12 @@ class Predictions:
         return predicted_class(self.outputs, self.cut)
 
     @cached_property
+    @in_batches
     def wrong(self) -> np.ndarray:
         return Target.is_wrong(self.predicted, self.labels)
 
     @cached_property
+    @in_batches
     def entropy(self) -> np.ndarray:
         return ENTROPIES[self.unit](self.outputs)
 
@@ -94,13 +125,15 @@ class Predictions:
         score = self.score or ENTROPIES[self.unit]
         if score is ENTROPIES[self.unit] and self.cut is None:
             return self.entropy
-        return uncertainty(self.outputs, score, self.cut)
+        return in_batches(lambda batch: uncertainty(batch.outputs, score, self.cut))(self)
 
     @cached_property
+    @in_batches
     def thresholds_reached(self) -> np.ndarray:
         return flagging_thresholds(self.uncertainty, self.thresholds)
 
     @cached_property
+    @in_batches
     def top_class(self) -> tuple[np.ndarray, np.ndarray]:
         """Its probability, and whether it is right. Calibration is judged by these, whatever the cut."""
         return self.probabilities.max(2), ~Target.is_wrong(predicted_class(self.outputs), self.labels)
@@ -110,6 +143,7 @@ class Predictions:
         return self.weights.sum(1)
 
     @cached_property
+    @in_batches
     def counts(self) -> Counts:
         """Each `[seeds, thresholds]`."""
         reached = self.thresholds_reached
@@ -118,12 +152,14 @@ class Predictions:
         return Counts(tc=tc, tu=wrong[:, -1:] - fc, fc=fc, fu=correct[:, -1:] - tc)
 
     @cached_property
+    @in_batches
     def confusion(self) -> np.ndarray:
         """`[seeds, true class, predicted class]`."""
         cells = self.tally(self.labels * self.classes + self.predicted, self.classes**2)
         return cells.reshape(-1, self.classes, self.classes)
 
     @cached_property
+    @in_batches
     def by_score(self) -> tuple[np.ndarray, np.ndarray]:
         """The correct and the wrong rows at each distinct score, ascending."""
         return self.tally_by_rank(self.uncertainty, self.wrong)
@@ -144,6 +180,10 @@ class Predictions:
         flagged, wrong = self.thresholds_reached > 0, self.wrong
         cells = Counts(tc=~wrong & ~flagged, tu=wrong & flagged, fc=wrong & ~flagged, fu=~wrong & flagged)
         return Counts(*(cell * np.sign(self.weights) for cell in cells))
+
+    def of_seeds(self, seeds: slice) -> Self:
+        arrays = {name: getattr(self, name) for name in ("probabilities", "labels", "weights", "aleatoric")}
+        return replace(self, **{name: array[seeds] for name, array in arrays.items() if array is not None})
 
     def of_rows_of(self, label: int) -> "Predictions":
         return replace(self, weights=self.weights * (self.labels == label))
