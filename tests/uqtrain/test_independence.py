@@ -11,7 +11,7 @@ for module in pkgutil.walk_packages(uqtrain.__path__, "uqtrain."):
     if "_models" not in module.name:
         importlib.import_module(module.name)
 from benchmarks import cuda
-cuda.main(["--device", "cpu", "--seeds", "2", "--epochs", "1", "--rows", "200"])
+cuda.main(["--device", "cpu", "--seeds", "2", "--epochs", "1", "--rows", "200", "--image-size", "8"])
 """
 
 

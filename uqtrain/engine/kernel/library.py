@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import sys
 from ctypes import POINTER, c_bool, c_char_p, c_double, c_long, c_void_p
 from functools import cache
 from pathlib import Path
@@ -100,9 +101,20 @@ def _best(asked: str, folder: Path) -> tuple[str, ctypes.CDLL]:
     if platform.machine() != "x86_64":
         raise _UnusableError(f"it is written for x86_64 on Linux or macOS, and this is {platform.machine()}")
     for name in [asked] if asked else INSTRUCTIONS:
-        if (loaded := _load(folder / f"{name}.abi3.so")).runs_here():
+        if (loaded := _find(f"{name}.abi3.so", folder)).runs_here():
             return name, loaded
     raise _UnusableError(f"this processor lacks {name.upper()}")
+
+
+def _find(name: str, folder: Path) -> ctypes.CDLL:
+    """A node runs the driver's code. If that came without a library that suits it, its own installation may have one."""
+    faults = []
+    for place in [folder, *(Path(entry, *FOLDER.parts[-4:]) for entry in sys.path if Path(entry).is_absolute())]:
+        try:
+            return _load(place / name)
+        except _UnusableError as fault:
+            faults.append(fault)
+    raise faults[0]
 
 
 def _load(file: Path) -> ctypes.CDLL:
@@ -110,7 +122,7 @@ def _load(file: Path) -> ctypes.CDLL:
         raise _UnusableError("it was not compiled (install a C compiler, then install uqsweep again)")
     try:
         loaded = ctypes.CDLL(str(file))
-    except OSError as error:  # A cluster's nodes are sent the driver's.
+    except OSError as error:
         raise _UnusableError(f"it was compiled for another system ({error})") from error
     loaded.source_digest.restype = c_char_p
     if loaded.source_digest().decode() != source_digest():

@@ -62,6 +62,14 @@ def test_where_it_cannot_run_torch_trains_and_the_cause_is_known(damage, fault, 
     assert next(fit_seeds(replace(MOONS, engine="torch"), SMALL, [0]))[2].note is None
 
 
+def test_code_that_was_sent_without_a_library_uses_that_of_the_nodes_own_installation(tmp_path, monkeypatch):
+    monkeypatch.setattr(library, "FOLDER", tmp_path / sources.FOLDER.relative_to(ROOT))
+    with monkeypatch.context() as without_one:
+        without_one.setattr(sys, "path", [])
+        assert "not compiled" in library.kernel_fault()
+    assert library.kernel_fault() is None
+
+
 def test_it_needs_no_torch():
     code = """
 import sys, numpy as np
