@@ -10,7 +10,9 @@ import uqtrain
 for module in pkgutil.walk_packages(uqtrain.__path__, "uqtrain."):
     if "_models" not in module.name:
         importlib.import_module(module.name)
+import torch
 from benchmarks import cuda
+torch.set_num_threads(1)
 cuda.main(["--device", "cpu", "--seeds", "2", "--epochs", "1", "--rows", "200", "--image-size", "8"])
 """
 
