@@ -35,7 +35,7 @@ def per_class(setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Ta
 
 def percentage_uncertainty(setups: Sequence[Setup]) -> Table:
     """Whata et al.'s measure, which needs an ordinary network among the `setups` to compare with."""
-    plain = [s for s in setups if s.config.params["method"] == "plain" and not s.config.params["beta"]]
+    plain = [s for s in setups if s.config.params["method"] == "plain" and s.config.params.get("beta") == 0]
 
     def gap(setup: Setup, view: str, ordinary: str, uncertain: str) -> float:
         return Amount(100 * abs(mean_on_test(plain[0], ordinary, view) - mean_on_test(setup, uncertain, view)))
@@ -115,7 +115,7 @@ def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:
     rules = rule.rules if isinstance(rule, FindingRules) else [rule]
     for position, (part, own_rule) in enumerate(zip(evaluation.predictions(split).parts, rules, strict=True)):
         names = np.array([f"no {classes[position]}", classes[position]] if evaluation.has_findings else classes)
-        arrays = {"row": evaluation.rows(split), "wrong": part.wrong, "uncertain": own_rule(part.outputs).uncertain}
+        arrays = {"row": evaluation.rows(split), "wrong": part.wrong, "uncertain": part.flagged_by(own_rule)}
         frame = pd.DataFrame({name: array[part.weights > 0] for name, array in arrays.items()})
         for column, labels in {"class": part.labels, "predicted": part.predicted}.items():
             frame[column] = pd.Categorical.from_codes(labels[part.weights > 0], pd.Index(names))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from uqtrain.outputs import Outputs
-from uqtrain.rules import Cut, flagging_thresholds, predicted_class, uncertainty
+from uqtrain.rules import Cut, FindingRules, Rule, flagging_thresholds, predicted_class, uncertainty
 from uqtrain.scores import ENTROPIES, EntropyUnit, Score, predictive_entropy
 from uqtrain.targets import Target
 
@@ -180,6 +180,9 @@ class Predictions:
         flagged, wrong = self.thresholds_reached > 0, self.wrong
         cells = Counts(tc=~wrong & ~flagged, tu=wrong & flagged, fc=wrong & ~flagged, fu=~wrong & flagged)
         return Counts(*(cell * np.sign(self.weights) for cell in cells))
+
+    def flagged_by(self, rule: Rule | FindingRules) -> np.ndarray:
+        return in_batches(lambda batch: rule(batch.outputs).uncertain)(self)
 
     def of_seeds(self, seeds: slice) -> Self:
         arrays = {name: getattr(self, name) for name in ("probabilities", "labels", "weights", "aleatoric")}

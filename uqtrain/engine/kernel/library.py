@@ -99,7 +99,7 @@ def _best(asked: str, folder: Path) -> tuple[str, ctypes.CDLL]:
     if asked and asked not in INSTRUCTIONS:
         raise _UnusableError(f"{VARIABLE} is {asked!r}, and can only be {', '.join(INSTRUCTIONS)} or off")
     if platform.machine() != "x86_64":
-        raise _UnusableError(f"it is written for x86_64 on Linux or macOS, and this is {platform.machine()}")
+        raise _UnusableError(f"it is written for x86_64, and this is {platform.machine()}")
     for name in [asked] if asked else INSTRUCTIONS:
         if (loaded := _find(f"{name}.abi3.so", folder)).runs_here():
             return name, loaded

@@ -27,7 +27,8 @@ static inline void update(const Adam *adam, long offset, vector gradient) {
     if (adam->anchors)
         gradient = multiply_add(splat(adam->pull), parameter - load(adam->anchors + offset), gradient);
     mean = multiply_add(splat((float)(1 - BETA_1)), gradient - mean, mean);
-    vector square = multiply_add(gradient * (float)(1 - BETA_2), gradient, load(adam->squares + offset) * (float)BETA_2);
+    vector square = load(adam->squares + offset) * (float)BETA_2;
+    square = multiply_add(gradient * (float)(1 - BETA_2), gradient, square);
     vector direction = mean / (square_root(square) + adam->epsilon);
     store(adam->means + offset, mean);
     store(adam->squares + offset, square);

@@ -8,7 +8,8 @@
 
 typedef __m256 vector;
 
-__attribute__((target("no-avx"))) int runs_here(void) {
+// It must itself run on any processor.
+__attribute__((target("no-avx,no-bmi"))) int runs_here(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi");
 }
 

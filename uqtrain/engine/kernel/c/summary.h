@@ -27,7 +27,8 @@ static void head_probabilities(const Draws *draws, long head, long draw, long ro
     for (long output = 1; output < draws->outputs; output++)
         greatest = at_least(load(logits + output * draws->rows), greatest);
     for (long output = 0; output < draws->outputs; output++) {
-        probabilities[output] = exponential((load(logits + output * draws->rows) - greatest) / draws->temperatures[head]);
+        vector shifted = load(logits + output * draws->rows) - greatest;
+        probabilities[output] = exponential(shifted / draws->temperatures[head]);
         sum += probabilities[output];
     }
     for (long output = 0; output < draws->outputs; output++)

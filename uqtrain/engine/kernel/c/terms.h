@@ -17,7 +17,7 @@ typedef struct {
 } Outcomes;
 
 static inline vector from_grid_point(vector entropy, int point) { return entropy - (float)point / (GRID_POINTS - 1); }
-static inline vector bell(vector distance) { return exponential(distance * distance * (-0.5f / BANDWIDTH / BANDWIDTH)); }
+static inline vector bell(vector x) { return exponential(x * x * (-0.5f / BANDWIDTH / BANDWIDTH)); }
 
 // Returns KL(correct ‖ wrong), and writes its derivative.
 static float differentiate_divergence(const Outcomes *outcomes) {

@@ -43,7 +43,8 @@ static inline void transpose_8_by_8(float *to, long to_stride, const float *from
 static void transpose(float *to, long to_stride, const float *from, long from_stride, long height, long width) {
     for (long down = 0; down < height; down += 8)
         for (long across = 0; across < width; across += 8)
-            transpose_8_by_8(to + across * to_stride + down, to_stride, from + down * from_stride + across, from_stride);
+            transpose_8_by_8(to + across * to_stride + down, to_stride,
+                             from + down * from_stride + across, from_stride);
 }
 
 // Copies at most TILE `chosen` rows of [rows][units] into a tile, and into `by_row`. The padding is zero.

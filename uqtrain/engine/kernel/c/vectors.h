@@ -1,4 +1,4 @@
-// Arithmetic that gives the same bits at any vector width and with any compiler.
+// Arithmetic that gives the same bits at any vector width.
 //
 // So it uses only operations that IEEE 754 rounds exactly, calls no maths library, and adds in a fixed order.
 #pragma once
