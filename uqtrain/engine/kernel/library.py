@@ -107,7 +107,7 @@ def _best(asked: str, folder: Path) -> tuple[str, ctypes.CDLL]:
 
 
 def _find(name: str, folder: Path) -> ctypes.CDLL:
-    """A node runs the driver's code. If that came without a library that suits it, its own installation may have one."""
+    """A node runs the driver's code. If that brought no library that suits it, its own installation may have one."""
     faults = []
     for place in [folder, *(Path(entry, *FOLDER.parts[-4:]) for entry in sys.path if Path(entry).is_absolute())]:
         try:
