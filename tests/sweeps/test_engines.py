@@ -32,7 +32,7 @@ def test_seeds_of_both_engines_are_trained_again_to_the_bit(tmp_path, monkeypatc
 
 def test_without_the_kernel_a_model_predicts_the_same_and_retraining_says_why_it_differs(tmp_path, monkeypatch):
     evaluation = run_here(KEYS, tmp_path).evaluations()[0]
-    problem, outcome, fitted, params, _ = retrain(evaluation, 0)
+    problem, outcome, fitted, params, *_ = retrain(evaluation, 0)
     monkeypatch.setenv(VARIABLE, "off")
     loaded = Networks().load(fitted.arrays(), Settings(**params), inputs=2, classes=2, seed=0)
     again = loaded.predict_features(problem.features[outcome.rows], problem.folds[0].preprocessor)
