@@ -4,6 +4,7 @@ import copy
 import warnings
 from itertools import pairwise
 
+import numpy as np
 import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
@@ -62,7 +63,7 @@ def with_scikit_learn(problem: Problem, settings: Settings) -> list[float]:
                 )
                 for member in range(settings.members)
             ]
-        votes = sum(member.predict_proba(held_x) for member in members)
+        votes = np.sum([member.predict_proba(held_x) for member in members], 0)
         accuracies.append(float((votes.argmax(1) == held_y).mean()))
     return accuracies
 

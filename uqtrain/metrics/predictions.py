@@ -15,17 +15,17 @@ from uqtrain.targets import Target
 __all__ = ["Counts", "EntropyUnit", "Predictions", "in_batches", "predictive_entropy", "ratio"]
 
 _ROWS_AT_ONCE = 500_000  # Over all the seeds of a batch.
-_Result = TypeVar("_Result")
+_Result, _Judged = TypeVar("_Result"), TypeVar("_Judged", bound="Predictions")
 
 
-def in_batches(function: Callable[["Predictions"], _Result]) -> Callable[["Predictions"], _Result]:
+def in_batches(function: Callable[[_Judged], _Result]) -> Callable[[_Judged], _Result]:
     """Apply it to a few seeds at a time, so that what it needs on the way is never held for all of them.
 
     It must treat each seed alone, and return an array or a tuple of arrays whose first axis is of seeds.
     """
 
     @wraps(function)
-    def batched(predictions: "Predictions") -> Any:
+    def batched(predictions: _Judged) -> Any:
         seeds, rows = predictions.weights.shape
         if seeds <= (size := max(1, _ROWS_AT_ONCE // max(1, rows))):
             return function(predictions)

@@ -50,7 +50,8 @@ def test_a_local_run_contacts_and_listens_on_nothing_but_loopback(tmp_path):
     assert "Leaderboard" in output
     assert not re.search(r"(?i:ray|tune)|\wWarning|WARNING", output), output
     results = Results.open(tmp_path / "runs" / "quickstart")
-    workers = {block.provenance.process for config in results.configurations for block in results.blocks(config)}
+    trained = [config for config in results.configurations if not config.blend]  # The driver makes a blend.
+    workers = {block.provenance.process for config in trained for block in results.blocks(config)}
     slots = int(re.search(r"can run (\d+)", results.folder.log.read_text())[1])
     assert min(2, slots) <= len(workers) <= slots  # So none was ended and replaced between rounds.
 
