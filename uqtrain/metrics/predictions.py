@@ -15,7 +15,8 @@ from uqtrain.targets import Target
 __all__ = ["Counts", "EntropyUnit", "Predictions", "in_batches", "predictive_entropy", "ratio"]
 
 _ROWS_AT_ONCE = 500_000  # Over all the seeds of a batch.
-_Result, _Judged = TypeVar("_Result"), TypeVar("_Judged", bound="Predictions")
+_Result = TypeVar("_Result")
+_Judged = TypeVar("_Judged", bound="Predictions")
 
 
 def in_batches(function: Callable[[_Judged], _Result]) -> Callable[[_Judged], _Result]:
