@@ -23,6 +23,7 @@ from uqtrain import plugins
 from uqtrain.data.builtin import BUILTIN, DEFAULT_NOISE
 from uqtrain.data.preprocessing import Oversampling
 from uqtrain.guard import FALSE_ALARMS
+from uqtrain.problem import Engine
 from uqtrain.scores import EntropyUnit, get_score
 from uqtrain.targets import Task
 
@@ -307,6 +308,7 @@ class Resources(Section):
         LONGEST_WAIT,
         description="How long to wait while the cluster has no node for a trial, such as 2h.",
     )
+    engine: Engine = Field("auto", description="With auto, the fused kernel trains what it can. Or else torch.")
     weights_disk: ByteSize = Field(ByteSize(WEIGHTS_DISK), description="The most disk for fine-tuned weights.")
 
 

@@ -98,7 +98,8 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test", *, bi
 def common_mistakes(setup: Setup) -> Table:
     """For more classes than a matrix shows at a glance."""
     cases, seeds = _cases(setup, "test"), setup.evaluation.seeds
-    sizes, flags = cases["class"].value_counts(), cases[cases["wrong"]].groupby(["class", "predicted"])["uncertain"]
+    sizes = cases["class"].value_counts()
+    flags = cases[cases["wrong"]].groupby(["class", "predicted"], observed=True)["uncertain"]
     commonest = flags.agg(["size", "sum"]).nlargest(_MOST_MISTAKES, "size")
     rows = [
         {"true class": truth, "taken for": taken, "rows in a seed": Amount(wrong / seeds)}
@@ -113,9 +114,10 @@ def confidently_wrong(setup: Setup) -> Table:
     sweep = setup.evaluation.sweep
     cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
     keys, missed = ["row", "class"], cases[cases["wrong"] & ~cases["uncertain"]]
-    answers = missed.groupby([*keys, "predicted"]).size().sort_values(ascending=False, kind="stable")
+    answers = missed.groupby([*keys, "predicted"], observed=True).size().sort_values(ascending=False, kind="stable")
     found = answers.reset_index().drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()
-    found = found.join(missed.groupby(keys).size().rename("missed")).join(cases.groupby(keys).size().rename("seen"))
+    for name, among in {"missed": missed, "seen": cases}.items():
+        found = found.join(among.groupby(keys, observed=True).size().rename(name))
     # A rare finding's false alarms would bury the times that it is overlooked.
     is_false_alarm = ~found.index.get_level_values("class").isin(sweep.classes)
     order = np.lexsort([-found["missed"] / (found["seen"] + 2), is_false_alarm])
@@ -148,7 +150,7 @@ def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:
     rules = rule.rules if isinstance(rule, FindingRules) else [rule]
     for position, (part, own_rule) in enumerate(zip(evaluation.predictions(split).parts, rules, strict=True)):
         names = np.array([f"no {classes[position]}", classes[position]] if evaluation.has_findings else classes)
-        arrays = {"row": evaluation.rows(split), "wrong": part.wrong, "uncertain": own_rule(part.outputs).uncertain}
+        arrays = {"row": evaluation.rows(split), "wrong": part.wrong, "uncertain": part.flagged_by(own_rule)}
         frame = pd.DataFrame({name: array[part.weights > 0] for name, array in arrays.items()})
         for column, labels in {"class": part.labels, "predicted": part.predicted}.items():
             frame[column] = pd.Categorical.from_codes(labels[part.weights > 0], pd.Index(names))

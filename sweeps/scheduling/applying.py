@@ -78,6 +78,7 @@ def apply(
     loading: Any = ray.remote(max_calls=0, num_gpus=request.gpus, **on_cpu)(apply_kept)
     guards: Any = ray.remote(**on_cpu)(apply_guard)
     found: dict[str, dict[int, tuple[Outputs | None, Outputs]]] = {part.id: {} for part in parts}
+    obstacles: dict[str, str | None] = {}
     unfamiliar = [np.zeros(len(rows[guarded].of(seed)), bool) for seed in range(seeds)]
     with running_tasks() as running:
         for form, replay in needed:
@@ -95,12 +96,14 @@ def apply(
             session.display.counted(step, total - len(running), total)
             key, value = take_result(session, running)
             if key in found:
-                found[key] |= value
+                by_seed, obstacle = value
+                found[key] |= by_seed
+                obstacles[key] = obstacles.get(key) or obstacle
             else:
                 unfamiliar[key] = value
     for part in parts:
         if again := {seed: own for seed, (own, _) in found[part.id].items() if own is not None}:
-            _warn_of_differences(results, part, again)
+            _warn_of_differences(results, part, again, obstacles[part.id])
 
     def outputs(config: Configuration, seed: int) -> Outputs:
         each, weights = zip(*((found[part.id][seed][1], w) for part, w in results.parts(config, seed)), strict=True)
@@ -109,13 +112,13 @@ def apply(
     return Applied({config.id: [outputs(config, seed) for seed in range(seeds)] for config in configs}, unfamiliar)
 
 
-def _warn_of_differences(results: Results, config: Configuration, again: dict[int, Outputs]) -> None:
+def _warn_of_differences(
+    results: Results, config: Configuration, again: dict[int, Outputs], obstacle: str | None
+) -> None:
     stored = results.of(config).outcomes()
     most = max(
         np.abs(own.raw_probabilities - stored[seed].outputs.raw_probabilities).max() for seed, own in again.items()
     )
     if most > SAME_WITHIN:
-        warnings.warn(
-            f"Trained again, {results.name(config)} differs from the sweep's by up to {most:.3f} in probability.",
-            stacklevel=2,
-        )
+        differs = f"Trained again, {results.name(config)} differs from the sweep's by up to {most:.3f} in probability."
+        warnings.warn(f"{differs} {obstacle}" if obstacle else differs, stacklevel=2)

@@ -3,6 +3,7 @@
 import os
 import time
 import traceback
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 __all__ = ["BlockTrainer", "OneTimeResult", "apply_guard", "apply_kept", "apply_models", "extract", "fit_fold"]
 
 _SECONDS_BETWEEN_REPORTS = 2.0
+
+_Applied = tuple[Mapping[int, tuple[Outputs | None, Outputs]], str | None]
 
 _versions = cache(installed_versions)
 _extractors: dict[str, "Extractor"] = {}  # So that a worker builds its network once.
@@ -87,7 +90,6 @@ class BlockTrainer(tune.Trainable):
         return {"done": True, "result": OneTimeResult(result), "note": note}
 
     def _train(self, block: Block, request: Request, device: str) -> Trained:
-        _import_libraries(block.params["method"])
         hardware = Hardware(
             device,
             request.gpus,
@@ -96,12 +98,15 @@ class BlockTrainer(tune.Trainable):
             halvings=block.halvings,
             report=self._report,
         )
-        problem, is_kept = self._problem_of(block.form), get_learner(block.params["method"]).is_costly
+        problem, settings = self._problem_of(block.form), settings_of(block.params)
+        learner = get_learner(settings.method)
+        if not learner.uses_kernel(problem, settings, hardware):
+            _import_libraries(settings.method)
         started = time.perf_counter()
         outcomes, weights, note = {}, {}, None
-        for seed, outcome, fitted in fit_seeds(problem, settings_of(block.params), block.seeds, hardware):
+        for seed, outcome, fitted in fit_seeds(problem, settings, block.seeds, hardware):
             outcomes[seed], note = outcome, note or fitted.note
-            if is_kept:
+            if learner.is_costly:
                 weights[seed] = fitted.arrays()
         provenance = Provenance(
             device=_gpu_name() if device == "cuda" else "cpu",
@@ -121,14 +126,15 @@ def fit_fold(features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None
 
 def apply_models(
     problem: Problem, row_sets: RowSets, provided: dict[str, Any], replay: Replay, request: Request
-) -> tuple[str, dict[int, tuple[Outputs | None, Outputs]]]:
-    """By seed, the outputs for its own held-out rows and for the new ones."""
+) -> tuple[str, _Applied]:
+    """By seed, the outputs for its own held-out rows and for the new ones; and the replay's obstacle here."""
     plugins.provide(provided)
     fits = replay.run(problem, _device(request)[0], max(1, int(request.cpus)))
-    return replay.config_id, {
+    by_seed = {
         seed: (outcome.outputs, fitted.predict_features(row_sets.of(seed), problem.folds[seed].preprocessor))
         for seed, outcome, fitted in fits
     }
+    return replay.config_id, (by_seed, replay.obstacle())
 
 
 def apply_kept(
@@ -137,12 +143,13 @@ def apply_kept(
     provided: dict[str, Any],
     kept: tuple[str, Params, int, dict[str, np.ndarray]],
     request: Request,
-) -> tuple[str, dict[int, tuple[Outputs | None, Outputs]]]:
+) -> tuple[str, _Applied]:
     """As `apply_models`, from a configuration's id and params, a seed and its weights. Nothing is trained."""
     plugins.provide(provided)
     config_id, params, seed, arrays = kept
     fitted = load_kept(params, arrays, problem, seed).on(_device(request)[0])
-    return config_id, {seed: (None, fitted.predict_features(row_sets.of(seed), problem.folds[seed].preprocessor))}
+    outputs = fitted.predict_features(row_sets.of(seed), problem.folds[seed].preprocessor)
+    return config_id, ({seed: (None, outputs)}, None)
 
 
 def apply_guard(

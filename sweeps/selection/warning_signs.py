@@ -143,7 +143,7 @@ def _classes_not_predicted(winner: Candidate) -> str | None:
 def _errors_not_flagged(winner: Candidate) -> str | None:
     evaluation, predictions = winner.evaluation, winner.evaluation.predictions("validation")
     wrong = predictions.wrong & (predictions.weights > 0)
-    flagged, groups = winner.rule(predictions.outputs).uncertain, evaluation.sweep.groups[evaluation.rows("validation")]
+    flagged, groups = predictions.flagged_by(winner.rule), evaluation.sweep.groups[evaluation.rows("validation")]
     shares = {}
     for label, name in enumerate(evaluation.sweep.classes):
         own = wrong & (predictions.labels == label)

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from uqtrain.engine import cost
+from uqtrain.engine import choice, cost
+from uqtrain.engine.kernel.library import kernel_fault
+from uqtrain.engine.kernel.predictor import KernelPredictor
+from uqtrain.engine.kernel.training import train_seeds
 from uqtrain.learner import Fitted, Hardware, Learner
 from uqtrain.methods import METHODS
 from uqtrain.outputs import Outputs
@@ -25,17 +28,17 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FittedNetworks(Fitted):
-    predictor: "Predictor"
+    predictor: "Predictor | KernelPredictor"
     loss_curves: Mapping[str, np.ndarray] = field(default_factory=dict)
     stack: tuple[int, ...] = ()
+    by_kernel: bool = False
+    note: str | None = None
 
     def predict(self, inputs: np.ndarray) -> Outputs:
         return self.predictor.predict(inputs)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        tensors = self.predictor.networks.tensors | {"temperature": self.predictor.temperature}
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        return arrays | ({"has_findings": np.ones(1, bool)} if self.predictor.has_findings else {})
+        return self.predictor.arrays() | ({"has_findings": np.ones(1, bool)} if self.predictor.has_findings else {})
 
 
 class Networks(Learner):
@@ -45,6 +48,10 @@ class Networks(Learner):
     def fit(
         self, problem: Problem, settings: Settings, seeds: Sequence[int], hardware: Hardware
     ) -> Iterator[FittedNetworks]:
+        if self.uses_kernel(problem, settings, hardware):
+            for predictor, loss_curves in train_seeds(problem, settings, seeds, hardware.threads or 1):
+                yield FittedNetworks(predictor, loss_curves, by_kernel=True)
+            return
         import torch
 
         threads = torch.get_num_threads()
@@ -54,12 +61,20 @@ class Networks(Learner):
         finally:
             torch.set_num_threads(threads)
 
+    def uses_kernel(self, problem: Problem, settings: Settings, hardware: Hardware) -> bool:
+        return choice.uses_kernel(problem, settings, hardware.device)
+
     def import_libraries(self) -> None:
         import uqtrain.engine.stack  # noqa: F401
 
     def load(
         self, arrays: dict[str, np.ndarray], settings: Settings, *, inputs: int, classes: int, seed: int
     ) -> FittedNetworks:
+        if "dropout_level" in arrays:  # The kernel trained it.
+            predictor = KernelPredictor.from_arrays(arrays)
+            if kernel_fault() is None:
+                return FittedNetworks(predictor, by_kernel=True)
+            arrays = predictor.arrays_for_torch()
         from uqtrain.engine.predictor import load_predictor
 
         return FittedNetworks(load_predictor(arrays, settings, inputs, classes, seed))
@@ -79,13 +94,18 @@ class Networks(Learner):
         """They fit the hardware, and one that still runs out of memory is halved."""
         from uqtrain.engine.stack import is_out_of_memory, seeds_per_stack, train_stack
 
+        note = None
+        if choice.suits_kernel(problem, settings, hardware.device):
+            note = (
+                f"A worker trains with torch, which is slower, since it cannot use the fused kernel: {kernel_fault()}."
+            )
         most, done = hardware.stack_size or seeds_per_stack(problem, settings, hardware), 0
         while left := seeds[done:]:
             stack = tuple(left[: math.ceil(len(left) / math.ceil(len(left) / most))])
             try:
                 for predictor, loss_curves in train_stack(problem, settings, stack, hardware.device):
                     done += 1
-                    yield FittedNetworks(predictor, loss_curves, stack)
+                    yield FittedNetworks(predictor, loss_curves, stack, note=note)
             except (RuntimeError, MemoryError) as error:
                 if len(stack) == 1 or not is_out_of_memory(error):
                     raise
