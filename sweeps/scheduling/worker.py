@@ -12,7 +12,7 @@ import numpy as np
 import ray
 from ray import tune
 
-from sweeps.importing import lasting_objects
+from sweeps.lasting import lasting_objects
 from sweeps.replay import Replay, RowSets, fit_guard, load_kept
 from sweeps.scheduling.demand import Request
 from sweeps.search.blocks import Block, Failure, Trained

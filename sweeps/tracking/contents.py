@@ -123,8 +123,10 @@ class RunContents:
             "data.fingerprint": manifest.fingerprint,
             "data.positive": manifest.positive_name,
             "data.positive_guessed": "true" if manifest.positive_guessed else None,
-            "data.backbone": manifest.encoding.get("backbone"),
-            "data.weights_sha256": manifest.encoding.get("weights_sha256"),
+            "data.backbone": self.config.params.get("backbone") or manifest.encoding.get("backbone"),
+            "data.weights_sha256": None
+            if sweep.form(self.config).backbone
+            else manifest.encoding.get("weights_sha256"),
             "device": ", ".join(sorted({source.device for source in sources})),
             **{f"version.{package}": version for package, version in versions.items()},
         }

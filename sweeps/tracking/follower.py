@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweeps.environment import own_code_on_path
-from sweeps.importing import lasting_objects
+from sweeps.lasting import lasting_objects
 from sweeps.stopping import scratch_folder
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import BrokenStoreError, TrackingError, require_server

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import uvicorn
 from jinja2.utils import htmlsafe_json_dumps
 
-from sweeps.importing import lasting_objects
+from sweeps.lasting import lasting_objects
 from sweeps.tracking.view import VIEW_TAG
 
 if TYPE_CHECKING:

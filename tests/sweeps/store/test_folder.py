@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.numpy import load_file, save_file
 
@@ -9,11 +10,13 @@ import sweeps
 from sweeps.store import records
 from sweeps.store.folder import SweepFolder
 from tests.support import ROOT, command, run_here, stored_blocks
+from tests.uqtrain.images.samples import striped_films
 from uqtrain import Model
 from uqtrain.data.dataset import Dataset
 
 KEYS = {"name": "s", "data": {"builtin": "moons"}, "seeds": 2, "space": {"hidden": [4], "epochs": 1}}
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
+FORMAT_2 = ROOT / "tests" / "fixtures" / "format-2"
 
 
 @pytest.mark.parametrize(
@@ -180,3 +183,26 @@ def test_a_model_of_format_1_predicts_what_its_sweep_stored():
     stored = sweeps.load(FORMAT_1 / "sweep").predictions()
     predicted = Model.load(FORMAT_1 / "model").predict(FORMAT_1 / "cases.csv").iloc[stored["id"].astype(int)]
     np.testing.assert_allclose(predicted.filter(like="p_"), stored.filter(like="p_"), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["table", "films"])
+def test_a_sweep_of_format_2_opens_whole(tmp_path, name):
+    sweep = sweeps.load(shutil.copytree(FORMAT_2 / name, tmp_path / name))
+    expected, best = json.loads((FORMAT_2 / "expected.json").read_text())[name], sweep.best()
+    assert (best["config_id"], sweep.rules()) == (expected["config_id"], expected["rules"])
+    assert best["test"]["missed"]["mean"] == pytest.approx(expected["test_missed"])
+    assert list(SweepFolder(sweep.folder).read_checks()) == expected["checks"]
+    cases = striped_films(tmp_path / "stripes", 120) if name == "films" else FORMAT_2 / "cases.csv"
+    predicted, stored = sweep.export(tmp_path / "model").predict(cases).astype({"id": str}), sweep.predictions()
+    wanted = stored.filter(regex="^p_")
+    np.testing.assert_allclose(predicted.set_index("id").loc[stored["id"], wanted.columns], wanted, atol=1e-3)
+
+
+def test_a_model_of_format_2_gives_what_it_gave():
+    predicted, expected = (
+        Model.load(FORMAT_2 / "model").predict(FORMAT_2 / "cases.csv"),
+        pd.read_csv(FORMAT_2 / "predicted.csv"),
+    )
+    np.testing.assert_allclose(predicted["p_ill"], expected["p_ill"], atol=1e-4)
+    for column in ("prediction", "uncertain", "unfamiliar", "set"):
+        assert predicted[column].tolist() == expected[column].fillna("").tolist()
