@@ -82,7 +82,10 @@ def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str
         raise InputError(f"There is no file or folder {path}.")
     guess = guess_keys(path, target)
     source, inputs = guess.source, guess.inputs
-    name = re.sub(r"[^\w-]+", "-", table_name(path.resolve())).strip("-")[:60] or "sweep"
+    stem = table_name(path.resolve())
+    if stem.lower() == "labels":  # Many data sets have a file of that name, so the folder says more.
+        stem = path.resolve().parent.name
+    name = re.sub(r"[^\w-]+", "-", stem).strip("-")[:60] or "sweep"
     shown = path if path.is_absolute() else Path(os.path.relpath(path.resolve(), folder.resolve()))
     lines = [
         f"  {f'{key}: {_yaml(value)}':25}{f' # {_COMMENTS[key]}' if key in _COMMENTS else ''}".rstrip()
