@@ -4,7 +4,7 @@ import pytest
 
 from sweeps.definition.sweep_file import load_sweep
 from sweeps.selection.choice import choose
-from tests.support import command, run_here
+from tests.support import command, run_here, visits
 
 
 @pytest.fixture(autouse=True)
@@ -46,3 +46,11 @@ def test_awkward_names_survive_and_an_existing_file_is_kept():
     assert "Positive class: yes" in checked
     assert "16 configurations (tpe) of 100 seeds" in checked
     assert command("init", "my cases #1.csv", "--out", "sweeps/first.yaml").status == 2
+
+
+@pytest.mark.parametrize(("file", "name"), [("ward/Labels.csv", "ward"), ("ward/visits.csv", "visits")])
+def test_a_sweep_is_named_after_its_file_unless_that_says_nothing(file, name):
+    Path("ward").mkdir()
+    visits(60).to_csv(file, index=False)
+    assert command("init", file).status == 0
+    assert load_sweep("sweep.yaml").spec.name == name
