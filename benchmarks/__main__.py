@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import coverage, engine, racing, scaling, whole_run
+from benchmarks import coverage, engine, mlflow_writer, racing, scaling, whole_run
 from benchmarks.timing import processor
 from sweeps.environment import NO_TELEMETRY
 from sweeps.report.formats import Table
@@ -16,7 +16,7 @@ from sweeps.report.formats import Table
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help="engine, whole, start, racing, scaling, driver or coverage"
+        "parts", nargs="*", metavar="PART", help="engine, whole, start, racing, scaling, driver, mlflow or coverage"
     )
     parser.add_argument("--stock-loop", type=Path, help="a script of your own, to time beside ours; see whole_run.py")
     parser.add_argument("--against", type=Path, help="another checkout, whose start is timed beside this one's")
@@ -28,6 +28,7 @@ def main() -> None:
         "start": lambda scratch: whole_run.measure_start(scratch, options.against),
         "racing": racing.measure,
         "scaling": scaling.measure,
+        "mlflow": mlflow_writer.measure,
         "driver": scaling.measure_driver,
         "coverage": lambda _: coverage.measure(),
     }

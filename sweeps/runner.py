@@ -17,6 +17,7 @@ from sweeps.display import Display
 from sweeps.errors import UnfinishedError
 from sweeps.evaluation.results import Results
 from sweeps.forms import check_backbones
+from sweeps.report import upkeep
 from sweeps.scheduling.preparation import prepare_problem, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
@@ -70,6 +71,7 @@ def run_sweep(
                 display.note(note)
             follower = stack.enter_context(Follower(folder, tracking))
             results = _train(sweep, inputs, folder, session, follower)
+            upkeep.refresh(results)
             follower.wind_up()
             session.close()
             display.step("Writing to MLflow")

@@ -83,7 +83,7 @@ def test_the_commands_that_need_a_server_are_well_formed(arguments):
 
 @pytest.mark.parametrize("text", [block for page in PAGES for block in blocks(page, "yaml")], ids=lambda t: t[:30])
 def test_the_sweep_files_are_valid(text):
-    keys = {"name": "part", "data": {"builtin": "moons"}, "space": {}} | YAML(typ="safe").load(text)
+    keys = {"name": "part", "data": {"builtin": "moons"}, "space": {}} | YAML(typ="safe", pure=True).load(text)
     assert load_sweep(keys).trials >= 1
 
 

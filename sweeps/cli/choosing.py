@@ -98,14 +98,20 @@ def report(
     sets: Sets = None,
     sets_by_class: SetsByClass = None,
     reset: Reset = False,
-    column: Annotated[list[str] | None, Option(help="Add a breakdown by this column. Repeatable.")] = None,
+    column: Annotated[list[str] | None, Option(help="Add subgroups by this column. Repeatable.")] = None,
     pdf: Annotated[bool, Option("--pdf", help="Write the figures as PDF as well as SVG.")] = False,
+    cases: Annotated[
+        bool | None,
+        Option("--cases/--no-cases", help="Show patients' images, ids and file paths. Later reports do the same."),
+    ] = None,
 ) -> None:
     """Write DIR/report/index.html, with its tables and figures as files, and attach it in MLflow."""
     rules = rules_among(locals())
     sweep = sweeps.load(folder)
-    print(sweep.report(columns=column, pdf=pdf, **rules), flush=True)
+    print(sweep.report(columns=column, pdf=pdf, cases=cases, **rules), flush=True)
     print(sweep.rules(**rules), file=sys.stderr)
+    if any(rules.values()):
+        print("MLflow holds only a report by the sweep's current rules, which `best --save` sets.", file=sys.stderr)
     try:
         sweep.sync()
     except (sweeps.UnfinishedError, sweeps.InputError) as error:
@@ -121,7 +127,7 @@ def breakdown(
     """Show test figures, and the cases missed with confidence, by true class and by a column."""
     from sweeps.cli.printing import print_table
     from sweeps.report.formats import Table
-    from sweeps.report.spreadsheets import write_csv
+    from uqtrain.spreadsheets import write_csv
 
     with _by_current_rules(folder) as sweep:
         frame = sweep.breakdown(by, config=config)
@@ -132,7 +138,7 @@ def breakdown(
 
 def results(folder: Folder, csv: Csv) -> None:
     """Write every metric, for each configuration, seed, split, task and threshold."""
-    from sweeps.report.spreadsheets import write_csv
+    from uqtrain.spreadsheets import write_csv
 
     with _by_current_rules(folder) as sweep:
         rows = write_csv(sweep.results_by_configuration(), csv)
@@ -150,7 +156,7 @@ def predictions(
     column: Annotated[list[str] | None, Option(help="With --all, add this column of the data. Repeatable.")] = None,
 ) -> None:
     """Write one seed's predictions for its validation and test rows, or all predictions."""
-    from sweeps.report.spreadsheets import write_csv
+    from uqtrain.spreadsheets import write_csv
 
     if everything and (config or seed):
         raise InputError("--all writes every configuration and seed, so leave out --config and --seed.")

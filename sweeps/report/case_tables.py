@@ -7,19 +7,27 @@ import numpy as np
 import pandas as pd
 
 from sweeps.evaluation.results import ALL, Setup, SplitName
+from sweeps.report.columns import Columns
 from sweeps.report.formats import Amount, Table
-from uqtrain.data.spelling import find_column
-from uqtrain.errors import InputError
+from sweeps.store.state import SweepState
 from uqtrain.metrics import METRICS, Counts
 from uqtrain.metrics.statistics import defined_mean
 from uqtrain.rules import FindingRules
 
-__all__ = ["breakdown", "confidently_wrong", "mean_on_test", "per_class", "percentage_uncertainty"]
+__all__ = [
+    "are_numbered",
+    "breakdown",
+    "common_mistakes",
+    "confidently_wrong",
+    "mean_on_test",
+    "per_class",
+    "percentage_uncertainty",
+]
 
 ORDINARY = ("accuracy", "auroc", "f1", "precision", "sensitivity", "specificity", "brier", "ece")
 UNCERTAINTY = ("uacc", "uauroc", "uf1", "upre", "usen", "uspe", "tc", "tu", "fc", "fu")
 _COUNTERPARTS = {"accuracy": "uacc", "auroc": "uauroc", "precision": "upre", "sensitivity": "usen"}
-_MOST_WRONG_ROWS = 16
+_MOST_MISTAKES = 10
 
 
 def per_class(setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Table:
@@ -30,7 +38,10 @@ def per_class(setups: Sequence[Setup], metrics: Sequence[str], title: str) -> Ta
         for view in setup.evaluation.views
         if view != ALL
     ]
-    return Table(title, "Each class against the rest, by its own score and binary entropy. Test means.", rows)
+    caption = "Test means of each class as a yes-or-no question, answered yes above a probability of one half."
+    if setups[0].evaluation.has_findings:
+        caption = "Test means of each finding, at its own cut and threshold."
+    return Table(title, caption, rows)
 
 
 def percentage_uncertainty(setups: Sequence[Setup]) -> Table:
@@ -54,17 +65,15 @@ def percentage_uncertainty(setups: Sequence[Setup]) -> Table:
     return Table("Percentage uncertainty", caption, rows)
 
 
-def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Table:
-    """By true class, within each value of the source's `column` if one is given."""
+def breakdown(setup: Setup, column: str | None, split: SplitName = "test", *, binned: bool = False) -> Table:
+    """By true class, within each value of the source's `column` if one is given, or within its `binned` values."""
     sweep, cases = setup.evaluation.sweep, _cases(setup, split)
     cases["class"] = cases["class"].astype(str)
     parts, keys = [cases], ["class"]
     if column is not None:
-        columns = sweep.folder.read_rows()[1]
-        if columns.columns.empty:
-            raise InputError("This sweep's data has no column of text or of few values to break results down by.")
-        column = find_column(columns, column, key="Only columns of text or of few values can break results down")
-        cases["value"] = columns[column].to_numpy()[cases["row"]]
+        columns = Columns(sweep)
+        column = columns.find(column)
+        cases["value"] = (columns.groups if binned else columns.values)(column)[cases["row"].to_numpy()]
         parts, keys = [cases.assign(**{"class": "(all)"}), cases], ["value", "class"]
 
     def figures(key: tuple[Any, ...], group: pd.DataFrame) -> dict[str, Any]:
@@ -81,31 +90,57 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test") -> Ta
             "as a share": float((wrong & ~flagged).mean()),
         }
 
-    rows = [figures(key, group) for key, group in pd.concat(parts, ignore_index=True).groupby(keys)]
+    rows = [figures(key, group) for key, group in pd.concat(parts, ignore_index=True).groupby(keys, observed=True)]
     caption = f"The {split} rows of all seeds, pooled. A case is missed with confidence if wrong and not flagged."
     return Table(f"By {column or 'true class'}", caption, rows)
 
 
+def common_mistakes(setup: Setup) -> Table:
+    """For more classes than a matrix shows at a glance."""
+    cases, seeds = _cases(setup, "test"), setup.evaluation.seeds
+    sizes = cases["class"].value_counts()
+    flags = cases[cases["wrong"]].groupby(["class", "predicted"], observed=True)["uncertain"]
+    commonest = flags.agg(["size", "sum"]).nlargest(_MOST_MISTAKES, "size")
+    rows = [
+        {"true class": truth, "taken for": taken, "rows in a seed": Amount(wrong / seeds)}
+        | {"share of the true class": wrong / sizes[truth], "missed with confidence": Amount((wrong - flagged) / seeds)}
+        for (truth, taken), wrong, flagged in commonest.itertuples()
+    ]
+    return Table("The commonest mistakes", "The test rows of all seeds, pooled.", rows)
+
+
 def confidently_wrong(setup: Setup) -> Table:
+    """Every case that some seed missed. One that was held out only once or twice does not come first."""
     sweep = setup.evaluation.sweep
     cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
-    keys = ["row", "class"]
-    seen, missed = cases.groupby(keys).size(), cases[cases["wrong"] & ~cases["uncertain"]].groupby(keys)
-    counts = pd.DataFrame({"missed": missed.size(), "seen": seen}).dropna()
-    worst = counts.assign(share=counts["missed"] / (counts["seen"] + 2)).nlargest(_MOST_WRONG_ROWS, "share")
+    keys, missed = ["row", "class"], cases[cases["wrong"] & ~cases["uncertain"]]
+    answers = missed.groupby([*keys, "predicted"], observed=True).size().sort_values(ascending=False, kind="stable")
+    found = answers.reset_index().drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()
+    for name, among in {"missed": missed, "seen": cases}.items():
+        found = found.join(among.groupby(keys, observed=True).size().rename(name))
+    # A rare finding's false alarms would bury the times that it is overlooked.
+    is_false_alarm = ~found.index.get_level_values("class").isin(sweep.classes)
+    order = np.lexsort([-found["missed"] / (found["seen"] + 2), is_false_alarm])
     ids = sweep.folder.read_rows()[0]
     rows = [
-        {
-            "id": str(ids[row]),
-            "true class": truth,
-            "taken for": missed.get_group((row, truth))["predicted"].mode()[0],
-            "seeds wrong and certain": int(times),
-            "of seeds held out": int(held_out),
-        }
-        for (row, truth), times, held_out in zip(worst.index, worst["missed"], worst["seen"], strict=True)
+        {"id": str(ids[row]), "true class": truth, "taken for": taken}
+        | {"seeds wrong and certain": int(times), "of seeds held out": int(held_out)}
+        for (row, truth), taken, times, held_out in found.iloc[order].itertuples()
     ]
-    caption = "Validation and test rows. Check their labels first. A table's rows are numbered from 0."
+    caption = "Validation and test rows that were wrong and not referred. Check their labels first."
+    if sweep.manifest.has_findings:
+        caption += " Overlooked findings come before false alarms."
+    if are_numbered(sweep):
+        caption += " Rows are numbered from 0."
     return Table("Most often wrong with confidence", caption, rows)
+
+
+def are_numbered(sweep: SweepState) -> bool:
+    """Whether its ids only count the rows, and so name no patient."""
+    if sweep.manifest.encoding.get("kind") == "table" and sweep.spec.data.id is None:
+        return True
+    ids = sweep.folder.read_rows()[0].tolist()
+    return ids == [str(row) for row in range(len(ids))]
 
 
 def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:

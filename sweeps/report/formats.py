@@ -7,9 +7,20 @@ from typing import Any
 
 import pandas as pd
 
+from uqtrain.metrics import Counts
 from uqtrain.metrics.statistics import Estimate
 
-__all__ = ["Amount", "Table", "cell_text", "exact_text", "markdown_text", "shown"]
+__all__ = [
+    "Amount",
+    "Table",
+    "cell_text",
+    "complement",
+    "exact_text",
+    "in_thousands",
+    "markdown_text",
+    "per_thousand",
+    "shown",
+]
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -33,8 +44,25 @@ class Small(float):
 
 def shown(metric: str, figure: Any) -> Any:
     """A metric's mean, or its estimate as a verdict holds it, ready for a cell."""
-    kind = Small if metric in {"missed", "missed_with_guard", "augrc", "aurc"} else float
+    is_small = metric in {"missed", "missed_with_guard", "augrc", "aurc"}
+    kind = Small if is_small else Amount if metric in Counts._fields else float
     return replace(Estimate(**figure), mean=kind(figure["mean"])) if isinstance(figure, dict) else kind(figure)
+
+
+def per_thousand(share: Any) -> Any:
+    """A share, or its estimate, as so many cases in 1,000.
+
+    >>> cell_text(per_thousand(Estimate(0.0123, 0, 0.004, 0.02, 5)))
+    '12.3 (4.0 to 20.0)'
+    """
+    if isinstance(share, Estimate):
+        return Estimate(Amount(1000 * share.mean), 1000 * share.std, 1000 * share.low, 1000 * share.high, share.seeds)
+    return None if share is None else Amount(1000 * share)
+
+
+def complement(share: Estimate) -> Estimate:
+    """One less it, as the share referred is of the coverage."""
+    return replace(share, mean=1 - share.mean, low=1 - share.high, high=1 - share.low)
 
 
 def cell_text(value: Any) -> str:
@@ -114,3 +142,19 @@ class Table:
             r"\bottomrule",
         ]
         return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def in_thousands(table: Table) -> Table:
+    """With missed errors in 1,000 cases, as the page shows them. Its files keep shares."""
+
+    def cell(column: str, value: Any) -> tuple[str, Any]:
+        is_missed = column == "Missed" or column.endswith(": Missed")
+        return (f"{column} per 1,000", per_thousand(value)) if is_missed else (column, value)
+
+    def row(cells: dict[str, Any]) -> dict[str, Any]:
+        if next(iter(cells)) != "metric" or not cells["metric"].startswith("Missed"):
+            return dict(cell(*each) for each in cells.items())
+        scaled = {name: per_thousand(value) for name, value in cells.items() if isinstance(value, float | Estimate)}
+        return cells | scaled | {"metric": cells["metric"].replace("Missed", "Missed per 1,000")}
+
+    return replace(table, rows=[row(cells) for cells in table.rows])

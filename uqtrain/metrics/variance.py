@@ -65,8 +65,8 @@ def variances(sides: Sequence[Predictions], design: Design, values: Mapping[str,
     defined = {name: ~np.isnan(by_seed) for name, by_seed in values.items() if not np.isnan(by_seed).all()}
     surveyed = _surveyed_seeds(defined, len(sides[0].weights), design)
     groups = design.groups if design.overlap is None else design.groups[surveyed]
-    ids, groups = np.unique(groups, return_inverse=True)
-    groups = np.broadcast_to(groups, (len(surveyed), groups.shape[-1]))
+    ids, positions = np.unique(groups, return_inverse=True)  # NumPy 1 flattens them.
+    groups = np.broadcast_to(positions.reshape(groups.shape), (len(surveyed), groups.shape[-1]))
     sums = {name: _Sums(METRICS[name], len(ids), len(sides)) for name in defined}
     for batch in _batches(len(surveyed), max(groups.shape[1], len(ids))):
         seeds = surveyed[batch]

@@ -1,25 +1,20 @@
 import json
-import subprocess
-import sys
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from pydicom.data import get_testdata_file
 
 import sweeps
 from sweeps.store.blocks import read_checked, tensor_bytes
 from tests.support import command, run_here, stored_blocks
+from tests.sweeps.export.alone import predicted_alone
 from uqtrain import InputError, Model
 from uqtrain.data.builtin import load_builtin
 from uqtrain.data.dataset import Dataset
 from uqtrain.methods import METHODS
-
-THROUGH_MLFLOW = """
-import sys, mlflow.pyfunc, pandas
-mlflow.pyfunc.load_model(sys.argv[1]).predict(pandas.read_csv(sys.argv[2])).to_csv(sys.argv[3])
-assert sys.modules["uqtrain"].__file__.startswith(sys.argv[1]) and "sweeps" not in sys.modules
-"""
 
 
 def assert_as_stored(predicted, stored):
@@ -27,7 +22,7 @@ def assert_as_stored(predicted, stored):
     np.testing.assert_allclose(rows.filter(regex="^p_|entropy"), stored.filter(regex="^p_|entropy"), atol=1e-4)
 
 
-def test_a_model_gives_the_sweeps_predictions_by_command_and_through_mlflow_in_a_new_process(oddly_named, tmp_path):
+def test_a_model_gives_the_sweeps_predictions_by_command_and_without_uqsweep_ray_or_mlflow(oddly_named, tmp_path):
     model, table, out = tmp_path / "model", oddly_named.spec.data.table, tmp_path / "out.csv"
     assert command("export", oddly_named.folder.path, "--out", model, "--config", "=mc", "--seed", 3).status == 0
     stored = sweeps.load(oddly_named.folder.path).predictions("=mc", seed=3)
@@ -36,8 +31,9 @@ def test_a_model_gives_the_sweeps_predictions_by_command_and_through_mlflow_in_a
     predicted = pd.read_csv(out)
     assert_as_stored(predicted, stored)
     assert predicted["uncertain"].tolist() == (predicted["entropy"] >= Model.load(model).threshold).tolist()
-    subprocess.run([sys.executable, "-c", THROUGH_MLFLOW, model, table, out], check=True, cwd=tmp_path)
-    assert_as_stored(pd.read_csv(out), stored)
+    alone, importable = predicted_alone(model, table)
+    pd.testing.assert_frame_equal(alone, predicted, atol=1e-5)
+    assert not importable & {"sweeps", "ray", "mlflow", "optuna", "pydantic"}
 
     test_rows = stored.query("split == 'test'")
     accuracy = (test_rows.filter(like="p_").idxmax(axis=1) == "p_" + test_rows["label"]).mean()
@@ -88,6 +84,11 @@ def test_a_model_of_images_takes_a_folder_a_list_or_a_labels_file(tmp_path):
         == 0
     )
     assert_as_stored(model.predict(tmp_path / "f.npz"), stored)
+
+    shutil.copy(get_testdata_file("MR_small_jpeg_ls_lossless.dcm", download=False), tmp_path / "images" / "scan.dcm")
+    alone, _ = predicted_alone(tmp_path / "model", tmp_path / "images")
+    assert_as_stored(alone, stored)
+    assert (len(alone), alone["p_dark"].notna().all()) == (41, True)  # It lists the decoders that it needs.
 
 
 def test_a_certified_threshold_goes_into_the_model_and_an_uncertified_one_stops_the_export(searched, tmp_path):
