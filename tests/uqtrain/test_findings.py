@@ -9,13 +9,13 @@ from safetensors.numpy import load, save
 from sklearn.metrics import roc_auc_score
 
 from tests.support import films_with_findings
-from tests.uqtrain.test_learner_contract import USERS_NETWORKS, small
+from tests.uqtrain.test_learner_contract import OF_FEATURES, USERS_NETWORKS, small
 from uqtrain.data.splits import Role, Splitter
 from uqtrain.engine.network import StackedNetwork
 from uqtrain.engine.streams import Streams
 from uqtrain.engine.training import Objective
 from uqtrain.fitting import fit_seeds, train_block
-from uqtrain.learners import LEARNERS, get_learner, settings_of
+from uqtrain.learners import get_learner, settings_of
 from uqtrain.problem import Fold, Problem
 from uqtrain.settings import UA_TERMS, Settings
 from uqtrain.targets import Findings
@@ -27,7 +27,7 @@ PROBLEM = Problem.of(
 )
 
 
-@pytest.mark.parametrize("method", [*LEARNERS, *USERS_NETWORKS, "examples.own_code:extra_trees"])
+@pytest.mark.parametrize("method", [*OF_FEATURES, *USERS_NETWORKS, "examples.own_code:extra_trees"])
 def test_every_learner_finds_each_finding_and_comes_back_from_its_arrays(method):
     settings = small(method, calibration="temperature", class_weight="balanced", patience=3, beta=0.05)
     _, outcome, fitted = next(fit_seeds(PROBLEM, settings, [0, 1]))
