@@ -31,6 +31,8 @@ def cloud(shared_cloud):
 
 
 def launch(cloud, folder, keys):
+    """With torch, since the kernel needs no second machine for sweeps as small as these."""
+    keys = keys | {"resources": {"engine": "torch", **keys.get("resources", {})}}
     (folder / "sweep.yaml").write_text(json.dumps({"name": "far", "tracking": NO_MLFLOW} | keys, default=str))
     return cloud.sandbox.start(*UQSWEEP, "run", folder / "sweep.yaml", "--address", "auto", "--runs", folder)
 
