@@ -37,7 +37,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml $(KERNEL) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ .venv/.installed
 
 $(LOWEST)/.installed: pyproject.toml

@@ -90,7 +90,10 @@ def apply(
         if guard:
             shared, encoding = (problems[guarded], shared_rows[guarded]), encoding_of(results, guarded.backbone)
             running += [guards.remote(*shared, seed, encoding, guard.false_alarms) for seed in range(seeds)]
-        total, step = len(running), "Training the seeds again" if needed else "Applying the seeds' models"
+        total, step = (
+            len(running),
+            "Tasks that train the seeds again" if needed else "Tasks that apply the seeds' models",
+        )
         while running:
             capacity.want(len(running))
             session.display.counted(step, total - len(running), total)

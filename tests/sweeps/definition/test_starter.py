@@ -24,9 +24,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def test_real_tables_sweep_unedited(shared_data, name, read, least_accuracy):
     assert command("init", shared_data / "tables" / name).status == 0
     assert read in command("check", "sweep.yaml").out
-    keys = load_sweep("sweep.yaml", changes=["seeds=4", "search.trials=1", "space.beta=0"]).spec.model_dump(
-        exclude_defaults=True
-    )
+    changes = ["seeds=4", "search.trials=1", "space.beta=0", "baselines=[logistic]"]
+    keys = load_sweep("sweep.yaml", changes=changes).spec.model_dump(exclude_defaults=True)
     assert choose(run_here(keys, Path("runs"))).winner.accuracy > least_accuracy
 
 

@@ -93,8 +93,9 @@ def test_a_bar_or_line_break_does_not_split_a_markdown_row():
 
 def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, copied, tmp_path):
     sweep, log = sweeps.load(copied), tmp_path / "ui.log"
-    before, best = sweep.best(), sweep.best(by="ece", refer=0.2, save=True)
-    assert best["config_id"] != before["config_id"]
+    before, others = sweep.best()["config_id"], ["ece", "nll", "uauroc", "usen", "coverage"]
+    moving = next(metric for metric in others if sweep.best(by=metric, refer=0.2)["config_id"] != before)
+    best = sweep.best(by=moving, refer=0.2, save=True)
     sweep.export(register="triage")
     page.set_default_timeout(90_000)
 

@@ -156,7 +156,7 @@ def build():
     torch.manual_seed(0)
     module = torch.nn.Sequential(torch.nn.Conv2d(1, 4, 3), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
     module.register_forward_pre_hook(meet)
-    return Backbone(module, lambda picture: picture[None, :16, :16])
+    return Backbone(module, lambda picture: picture.reshape(*picture.shape[:2], -1)[None, :16, :16, 0])
 """
 
 
