@@ -105,7 +105,7 @@ def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, co
     with started([*UQSWEEP, "ui", "--runs", copied.parent], log) as ui:
         page.goto(wait_for(lambda: re.search(r"http://127\S+", log.read_text()), "the address")[0])
         assert cell("tags.`winner`").inner_text() == "true"
-        assert float(cell("metrics.`val.ece`").inner_text()) == pytest.approx(best["validation"]["ece"]["mean"])
+        assert float(cell(f"metrics.`val.{moving}`").inner_text()) == pytest.approx(best["validation"][moving]["mean"])
         assert cell("tags.`eligible`").inner_text() == "yes"
 
         cell("attributes.`Run Name`").get_by_role("link", name=best["name"], exact=True).click()
