@@ -112,7 +112,10 @@ def common_mistakes(setup: Setup) -> Table:
 def confidently_wrong(setup: Setup) -> Table:
     """Every case that some seed missed. One that was held out only once or twice does not come first."""
     sweep = setup.evaluation.sweep
-    cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
+    parts = [_cases(setup, "validation"), _cases(setup, "test")]
+    ever_missed = np.concatenate([part["row"][part["wrong"] & ~part["uncertain"]].unique() for part in parts])
+    cases = pd.concat([part[part["row"].isin(ever_missed)] for part in parts], ignore_index=True)
+    del parts  # With many rows and seeds they are the largest thing in a report.
     keys, missed = ["row", "class"], cases[cases["wrong"] & ~cases["uncertain"]]
     answers = missed.groupby([*keys, "predicted"], observed=True).size().sort_values(ascending=False, kind="stable")
     found = answers.reset_index().drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()

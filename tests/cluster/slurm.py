@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import socket
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,8 @@ class Slurm:
     def __init__(self, sandbox):
         if not all(map(shutil.which, ["slurmctld", "slurmd", "sbatch", "munged"])):
             pytest.skip("Slurm and munge are not installed")
+        if any(path.is_relative_to("/tmp") for path in (ROOT, Path(sys.prefix))):
+            pytest.skip("the checkout or its environment is in /tmp, which the nodes do not see")
         self.sandbox, self.folder = sandbox, sandbox.folder
         self.home, own = self.folder / "home", self.folder / "slurm"
         for folder in [self.home, own / "state", *(own / node / "tmp" for node in NODES)]:

@@ -119,7 +119,7 @@ def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, co
         for row in (0, 1):
             page.locator(f'[row-index="{row}"] input[type=checkbox]').first.check()
         page.get_by_role("button", name="Compare", exact=True).click()
-        page.locator(".du-bois-light-select-selection-item", has_text="compare/val.ece").wait_for()
+        page.locator(".du-bois-light-select-selection-item", has_text=f"compare/val.{moving}").wait_for()
 
         page.go_back()
         cell("attributes.`Run Name`").get_by_role("link").click()
