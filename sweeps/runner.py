@@ -58,6 +58,7 @@ def run_sweep(
             session = stack.enter_context(
                 Session(spec.resources, address, sweep.import_paths, display=display, deadline=deadline)
             )
+            follower = stack.enter_context(Follower(folder, tracking))  # Its imports overlap the reading.
             display.step("Reading the data")
             inputs = Inputs(spec, dataset or read_dataset(spec, partial(read_images, session)))
             trial_memory = spec.resources.memory or (machine_memory() if session.is_local else None)
@@ -69,7 +70,7 @@ def run_sweep(
                 display.note("The sweep file's rules have changed, so they replace those of `best --save`.")
             for note in [describe_data(inputs), *inputs.notes, *warnings]:
                 display.note(note)
-            follower = stack.enter_context(Follower(folder, tracking))
+            follower.begin()
             results = _train(sweep, inputs, folder, session, follower)
             upkeep.refresh(results)
             follower.wind_up()

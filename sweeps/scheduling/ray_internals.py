@@ -8,14 +8,17 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import ray
 from ray._private import node, ray_constants, services, utils, worker
+from ray._private.runtime_env.constants import RAY_JOB_CONFIG_JSON_ENV_VAR
 from ray._raylet import (  # type: ignore[attr-defined]
     DASHBOARD_AGENT_LISTEN_PORT_NAME,
     METRICS_AGENT_PORT_NAME,
     METRICS_EXPORT_PORT_NAME,
+    RUNTIME_ENV_AGENT_PORT_NAME,
     AuthenticationTokenLoader,
     persist_port,
 )
@@ -23,6 +26,7 @@ from ray.autoscaler._private.util import format_readonly_node_type
 from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
+from ray.tune.execution.class_cache import _ActorClassCache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
@@ -46,7 +50,13 @@ UPLOAD_LIMIT: int = ray_constants.DASHBOARD_CLIENT_MAX_SIZE  # Bytes in one requ
 
 # The first asks cloud metadata addresses even with the dashboard off. The others only cost a second each.
 _UNWANTED_SERVERS = ("start_api_server", "start_monitor", "start_log_monitor")
-_AGENTS_PORTS = (METRICS_AGENT_PORT_NAME, METRICS_EXPORT_PORT_NAME, DASHBOARD_AGENT_LISTEN_PORT_NAME)
+_AGENTS = (ray_constants.PROCESS_TYPE_DASHBOARD_AGENT, ray_constants.PROCESS_TYPE_RUNTIME_ENV_AGENT)
+_AGENTS_PORTS = {
+    METRICS_AGENT_PORT_NAME: -1,
+    METRICS_EXPORT_PORT_NAME: -1,
+    DASHBOARD_AGENT_LISTEN_PORT_NAME: -1,
+    RUNTIME_ENV_AGENT_PORT_NAME: 1,  # The raylet insists on a number, which it never calls.
+}
 _SECONDS_FOR_AN_ANSWER = 30
 _SECONDS_OF_NEWS = 60  # The autoscaler goes on listing a failure long after it.
 
@@ -73,7 +83,8 @@ def on_loopback() -> Iterator[None]:
         stack.enter_context(environment({ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}))
         stack.enter_context(overriding(ray_constants, ENABLE_RAY_CLUSTER=False))
         stack.enter_context(overriding(node.Node, **dict.fromkeys(_UNWANTED_SERVERS, _do_nothing)))
-        stack.enter_context(_without_dashboard_agent())
+        stack.enter_context(_without_agents())
+        stack.enter_context(_without_runtime_environments())
         # A token of its own, so that Ray writes none into the user's home.
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.enter_context(environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
@@ -82,17 +93,29 @@ def on_loopback() -> Iterator[None]:
 
 
 @contextmanager
-def _without_dashboard_agent() -> Iterator[None]:
-    """It takes two seconds to start, and serves nobody. The raylet insists on one, so it gets a process that waits."""
+def _without_runtime_environments() -> Iterator[None]:
+    """Local workers inherit our variables. Setting them through Ray would need its agent, and start each one twice."""
+    actor_class = cache(ray.remote)
+    with (
+        overriding(_ActorClassCache, get=lambda _, trainable: actor_class(trainable)),
+        overriding(worker, _maybe_modify_runtime_env=_do_nothing),
+        environment({RAY_JOB_CONFIG_JSON_ENV_VAR: "{}"}),
+    ):
+        yield
+
+
+@contextmanager
+def _without_agents() -> Iterator[None]:
+    """Each takes seconds to start, and serves nobody. The raylet insists on them, so it gets processes that wait."""
     start_raylet, python_for = node.Node.start_raylet, services._build_python_executable_command_memory_profileable
 
     def start_with_unused_ports(here: node.Node, *arguments: Any, **options: Any) -> None:
-        for name in _AGENTS_PORTS:  # The raylet waits for the agent to write these down.
-            persist_port(here.get_session_dir_path(), here.node_id, name, -1)
+        for name, port in _AGENTS_PORTS.items():  # The raylet waits for the agents to write these down.
+            persist_port(here.get_session_dir_path(), here.node_id, name, port)
         start_raylet(here, *arguments, **options)
 
     def command(component: str, *arguments: Any, **options: Any) -> list[str]:
-        if component == ray_constants.PROCESS_TYPE_DASHBOARD_AGENT:
+        if component in _AGENTS:
             return [sys.executable, "-I", "-S", "-c", "input()"]  # That pipe closes when the raylet ends.
         return python_for(component, *arguments, **options)
 

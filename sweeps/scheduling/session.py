@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["Session"]
 
 _QUIET: dict[str, Any] = {"configure_logging": False, "log_to_driver": False}
-# Tune's actors cannot use the workers that Ray starts ahead, and nobody reads a private Ray's metrics.
+# Ray would start a worker for every core, however small the sweep, and nobody reads a private Ray's metrics.
 _LEAN = {
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",

@@ -1,6 +1,7 @@
 """Keeping MLflow in line during a run, from a process of its own, so that a slow server delays nothing.
 
-The process syncs once for whatever lines have reached its standard input, and ends when that closes.
+The process imports at once, but writes nothing until a first byte reaches its standard input. It then syncs once for
+whatever lines have reached it, and ends when it closes.
 """
 
 import os
@@ -15,7 +16,7 @@ from sweeps.environment import own_code_on_path
 from sweeps.lasting import lasting_objects
 from sweeps.stopping import scratch_folder
 from sweeps.tracking.address import TrackingAddress
-from sweeps.tracking.client import BrokenStoreError, TrackingError, require_server
+from sweeps.tracking.client import BrokenStoreError, TrackingError, require_server, using_mlflow
 
 if TYPE_CHECKING:
     from sweeps.store.folder import SweepFolder
@@ -47,6 +48,10 @@ class Follower(ExitStack):
         self.callback(self._process.kill)
         self._retry = f"Later, run: uqsweep sync {folder.shown}"
 
+    def begin(self) -> None:
+        """The sweep's folder is there now."""
+        self._send(b"\n")
+
     def catch_up(self, settled: int) -> None:
         """Sync, if more configurations are settled than last time and that was a while ago."""
         if settled > self._settled and time.monotonic() > self._next_sync:
@@ -74,9 +79,10 @@ class Follower(ExitStack):
 def _follow(path: Path, address: TrackingAddress) -> int:
     with lasting_objects(), suppress(TrackingError):
         require_server(address)
-        from sweeps.tracking.sync import prepare
-
-        prepare(path, address)
+        with using_mlflow(address):
+            from sweeps.tracking.sync import prepare
+        if os.read(sys.stdin.fileno(), 1):
+            prepare(path, address)
     while lines := os.read(sys.stdin.fileno(), 1 << 16):
         try:
             _sync(path, address, final=_LAST in lines)

@@ -26,6 +26,8 @@ def test_a_local_run_contacts_and_listens_on_nothing_but_loopback(tmp_path):
         pytest.skip("strace is not installed")
     (tmp_path / "home").mkdir()
     bare = ["env", "-i", f"HOME={tmp_path / 'home'}", "PATH=/usr/bin:/bin"]  # Without the tests' own precautions.
+    # Another Ray's job may leave these behind, and the private Ray has no agent to make such an environment.
+    bare += ['RAY_JOB_CONFIG_JSON_ENV_VAR={"runtime_env": {"pip": ["absent"]}}', "RAY_RUNTIME_ENV_HOOK=absent.hook"]
     trace = [
         "strace",
         "-f",

@@ -22,6 +22,8 @@ def test_what_we_override_exists_is_used_by_that_name_and_comes_back():
     assert "self.start_raylet(" in inspect.getsource(node)
     for name in ("_build_python_executable_command_memory_profileable(", "get_dashboard_dependency_error("):
         assert name in inspect.getsource(services.start_raylet)
+    assert "_maybe_modify_runtime_env(" in inspect.getsource(worker.init)
+    assert "self._class_cache.get(" in inspect.getsource(TuneController)
     assert "print_to_stdstream(" in inspect.getsource(worker.listen_error_messages)
 
 
