@@ -41,8 +41,11 @@ class Outputs:
     @cached_property
     def probabilities(self) -> np.ndarray:
         """They sum to 1, and are float64, since those that round to 1 would make ties."""
-        values = np.asarray(self.raw_probabilities, np.float64)
-        return values if self.is_normalised else values / values.sum(-1, keepdims=True)
+        if self.is_normalised:
+            return np.asarray(self.raw_probabilities, np.float64)
+        values = np.array(self.raw_probabilities, np.float64)
+        values /= values.sum(-1, keepdims=True)
+        return values
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         aleatoric = None if self.aleatoric is None else self.aleatoric[rows]

@@ -11,6 +11,7 @@ from sweeps.report.columns import Columns
 from sweeps.report.formats import Amount, Table
 from sweeps.store.state import SweepState
 from uqtrain.metrics import METRICS, Counts
+from uqtrain.metrics.predictions import ratio
 from uqtrain.metrics.statistics import defined_mean
 from uqtrain.rules import FindingRules
 
@@ -77,17 +78,18 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test", *, bi
         parts, keys = [cases.assign(**{"class": "(all)"}), cases], ["value", "class"]
 
     def figures(key: tuple[Any, ...], group: pd.DataFrame) -> dict[str, Any]:
-        wrong, flagged = group["wrong"], group["uncertain"]
+        wrong, flagged, times = (group[name].to_numpy() for name in ("wrong", "uncertain", "times"))
+        size, missed = times.sum(), times[wrong & ~flagged].sum()
         return {
             **({} if column is None else {column: key[0]}),
             "true class": key[-1],
-            "rows in a seed": Amount(len(group) / setup.evaluation.seeds),
-            "Accuracy": 1 - float(wrong.mean()),
-            "UAcc": float((wrong == flagged).mean()),
-            "USen": float(flagged[wrong].mean()),
-            "Coverage": 1 - float(flagged.mean()),
-            "missed with confidence": Amount((wrong & ~flagged).sum() / setup.evaluation.seeds),
-            "as a share": float((wrong & ~flagged).mean()),
+            "rows in a seed": Amount(size / setup.evaluation.seeds),
+            "Accuracy": 1 - float(times[wrong].sum() / size),
+            "UAcc": float(times[wrong == flagged].sum() / size),
+            "USen": float(ratio(times[wrong & flagged].sum(), times[wrong].sum())),
+            "Coverage": 1 - float(times[flagged].sum() / size),
+            "missed with confidence": Amount(missed / setup.evaluation.seeds),
+            "as a share": float(missed / size),
         }
 
     rows = [figures(key, group) for key, group in pd.concat(parts, ignore_index=True).groupby(keys, observed=True)]
@@ -98,13 +100,13 @@ def breakdown(setup: Setup, column: str | None, split: SplitName = "test", *, bi
 def common_mistakes(setup: Setup) -> Table:
     """For more classes than a matrix shows at a glance."""
     cases, seeds = _cases(setup, "test"), setup.evaluation.seeds
-    sizes = cases["class"].value_counts()
-    flags = cases[cases["wrong"]].groupby(["class", "predicted"], observed=True)["uncertain"]
-    commonest = flags.agg(["size", "sum"]).nlargest(_MOST_MISTAKES, "size")
+    sizes = cases.groupby("class", observed=True)["times"].sum()
+    mistakes = cases.assign(missed=cases["times"] * ~cases["uncertain"])[cases["wrong"]]
+    summed = mistakes.groupby(["class", "predicted"], observed=True)[["times", "missed"]].sum()
     rows = [
         {"true class": truth, "taken for": taken, "rows in a seed": Amount(wrong / seeds)}
-        | {"share of the true class": wrong / sizes[truth], "missed with confidence": Amount((wrong - flagged) / seeds)}
-        for (truth, taken), wrong, flagged in commonest.itertuples()
+        | {"share of the true class": wrong / sizes[truth], "missed with confidence": Amount(missed / seeds)}
+        for (truth, taken), wrong, missed in summed.nlargest(_MOST_MISTAKES, "times").itertuples()
     ]
     return Table("The commonest mistakes", "The test rows of all seeds, pooled.", rows)
 
@@ -112,15 +114,13 @@ def common_mistakes(setup: Setup) -> Table:
 def confidently_wrong(setup: Setup) -> Table:
     """Every case that some seed missed. One that was held out only once or twice does not come first."""
     sweep = setup.evaluation.sweep
-    parts = [_cases(setup, "validation"), _cases(setup, "test")]
-    ever_missed = np.concatenate([part["row"][part["wrong"] & ~part["uncertain"]].unique() for part in parts])
-    cases = pd.concat([part[part["row"].isin(ever_missed)] for part in parts], ignore_index=True)
-    del parts  # With many rows and seeds they are the largest thing in a report.
+    cases = pd.concat([_cases(setup, "validation"), _cases(setup, "test")], ignore_index=True)
     keys, missed = ["row", "class"], cases[cases["wrong"] & ~cases["uncertain"]]
-    answers = missed.groupby([*keys, "predicted"], observed=True).size().sort_values(ascending=False, kind="stable")
-    found = answers.reset_index().drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()
+    answers = missed.groupby([*keys, "predicted"], observed=True)["times"].sum()
+    commonest = answers.sort_values(ascending=False, kind="stable").reset_index()
+    found = commonest.drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()
     for name, among in {"missed": missed, "seen": cases}.items():
-        found = found.join(among.groupby(keys, observed=True).size().rename(name))
+        found = found.join(among.groupby(keys, observed=True)["times"].sum().rename(name))
     # A rare finding's false alarms would bury the times that it is overlooked.
     is_false_alarm = ~found.index.get_level_values("class").isin(sweep.classes)
     order = np.lexsort([-found["missed"] / (found["seen"] + 2), is_false_alarm])
@@ -147,17 +147,21 @@ def are_numbered(sweep: SweepState) -> bool:
 
 
 def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:
-    """A row for each prediction of each seed. With several findings, for each one that is known."""
-    evaluation, frames = setup.evaluation, []
-    classes, rule = evaluation.sweep.classes, setup.rule
+    """Each answer that seeds gave to a row, and how many `times`. Of several findings, to each one that is known."""
+    evaluation, rule = setup.evaluation, setup.rule
     rules = rule.rules if isinstance(rule, FindingRules) else [rule]
-    for position, (part, own_rule) in enumerate(zip(evaluation.predictions(split).parts, rules, strict=True)):
-        names = np.array([f"no {classes[position]}", classes[position]] if evaluation.has_findings else classes)
-        arrays = {"row": evaluation.rows(split), "wrong": part.wrong, "uncertain": part.flagged_by(own_rule)}
-        frame = pd.DataFrame({name: array[part.weights > 0] for name, array in arrays.items()})
-        for column, labels in {"class": part.labels, "predicted": part.predicted}.items():
-            frame[column] = pd.Categorical.from_codes(labels[part.weights > 0], pd.Index(names))
-        frames.append(frame)
+    frames = [pd.DataFrame()] * len(rules)
+    for seeds, batch in evaluation.predictions(split).batches():
+        for position, (part, own_rule) in enumerate(zip(batch.parts, rules, strict=True)):
+            arrays = {"row": evaluation.rows(split)[seeds], "class": part.labels, "predicted": part.predicted}
+            arrays |= {"wrong": part.wrong, "uncertain": part.flagged_by(own_rule)}
+            new = pd.DataFrame({name: array[part.weights > 0] for name, array in arrays.items()}).assign(times=1)
+            frames[position] = pd.concat([frames[position], new]).groupby([*arrays], as_index=False).sum()
+    classes = evaluation.sweep.classes
+    for frame, name in zip(frames, classes, strict=False):
+        names = pd.Index([f"no {name}", name] if evaluation.has_findings else classes)
+        for column in ("class", "predicted"):
+            frame[column] = pd.Categorical.from_codes(frame[column].to_numpy(), names)
     return pd.concat(frames, ignore_index=True)
 
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from sweeps.evaluation.results import Setup, SplitName
 from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, wrapped
 from sweeps.report.formats import exact_text
-from uqtrain.metrics import METRICS
-from uqtrain.metrics.predictions import ratio
+from uqtrain.metrics import METRICS, Predictions
+from uqtrain.metrics.predictions import in_batches, ratio
 from uqtrain.metrics.statistics import defined_mean
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
 ]
 
 _FEW_CLASSES, _MOST_NAMED_CLASSES = 4, 40
+_COVERAGES = np.linspace(0.02, 1, 50)
 _GOOD_TO_BAD = ["#d6e8f5", "#fdf0d5", "#f6c9b0"]  # Right, a needless referral, a missed error.
 
 
@@ -77,15 +78,18 @@ def confusion(setup: Setup, split: SplitName) -> Figure:
 
 @chart
 def entropy_densities(setup: Setup, split: SplitName) -> Figure:
-    predictions = setup.evaluation.predictions(split)
     edges = np.linspace(*_score_range(setup, split), 26)
     figure, axes = new_axes(f"Uncertainty of predictions, {split}", legend_below=True)
-    for name, rows, colour in ("correct", ~predictions.wrong, BLUE), ("incorrect", predictions.wrong, ORANGE):
-        if (entropy := predictions.uncertainty[rows & (predictions.weights > 0)].clip(*edges[[0, -1]])).size:
-            density = np.histogram(entropy, edges, density=True)[0]
-            label = f"{name}, pooled mean {entropy.mean():.2f}"
-            axes.stairs(density, edges, fill=True, color=colour, alpha=0.5, label=label)
-            axes.axvline(entropy.mean(), color=colour, linewidth=1)
+    for name, is_wrong, colour in ("correct", False, BLUE), ("incorrect", True, ORANGE):
+        counts, total = np.zeros(len(edges) - 1), 0.0
+        for _, batch in setup.evaluation.predictions(split).batches():
+            scores = batch.uncertainty[(batch.wrong == is_wrong) & (batch.weights > 0)].clip(*edges[[0, -1]])
+            counts += np.histogram(scores, edges)[0]
+            total += scores.sum()
+        if rows := counts.sum():
+            label = f"{name}, pooled mean {total / rows:.2f}"
+            axes.stairs(counts / rows / np.diff(edges), edges, fill=True, color=colour, alpha=0.5, label=label)
+            axes.axvline(total / rows, color=colour, linewidth=1)
     _mark_threshold(axes, setup)
     axes.set(xlabel=_score_label(setup), ylabel="density", xlim=edges[[0, -1]])
     figure.legend(loc="lower center", ncols=2)
@@ -112,16 +116,8 @@ def against_threshold(setup: Setup, split: SplitName) -> Figure:
 
 @chart
 def risk_coverage(setup: Setup, split: SplitName) -> Figure:
-    correct, wrong = setup.evaluation.predictions(split).by_score
-    kept, coverage = (correct + wrong).cumsum(1), np.linspace(0.02, 1, 50)
-    risks = np.array(
-        [
-            np.interp(coverage * k[-1], [0, *k], [0, *w]) / (coverage * k[-1])
-            for k, w in zip(kept, wrong.cumsum(1), strict=True)
-        ]
-    )
     figure, axes = new_axes(f"Risk against coverage, {split}")
-    _line_with_band(axes, coverage, risks, BLUE, "mean, and 90% of seeds")
+    _line_with_band(axes, _COVERAGES, _risks(setup.evaluation.predictions(split)), BLUE, "mean, and 90% of seeds")
     tc, tu, fc, fu = (count[setup.position] for count in setup.evaluation.counts(split).pooled())
     axes.plot((tc + fc) / (tc + tu + fc + fu), ratio(fc, tc + fc), "o", color=ORANGE, label="at the threshold")
     axes.set(xlabel="coverage: the share of rows kept", ylabel="error rate among kept rows", xlim=(0, 1))
@@ -133,9 +129,7 @@ def risk_coverage(setup: Setup, split: SplitName) -> Figure:
 @chart
 def reliability(setup: Setup, split: SplitName) -> Figure:
     predictions = setup.evaluation.predictions(split)
-    (confidence, is_right), size = predictions.top_class, predictions.calibration_bins
-    bins = np.minimum((confidence * size).astype(np.int64), size - 1)
-    rows, stated, right = (predictions.tally(bins, size, v).sum(0) for v in (None, confidence, is_right))
+    rows, stated, right = (tally.sum(0) for tally in _by_confidence(predictions))
     figure, axes = new_axes(f"Reliability, {split}")
     axes.plot([1 / predictions.classes, 1], [1 / predictions.classes, 1], ":", color=GREY, label="calibrated")
     points = ratio(stated, rows), ratio(right, rows)
@@ -157,6 +151,22 @@ def loss_curves(setup: Setup, _: SplitName) -> Figure:
     axes.set_ylim(bottom=0)
     axes.legend()
     return figure
+
+
+@in_batches
+def _risks(predictions: Predictions) -> np.ndarray:
+    """`[seeds, coverages]`: the error rate among the rows that are kept."""
+    correct, wrong = (np.pad(tally, [(0, 0), (1, 0)]).cumsum(1) for tally in predictions.by_score)
+    kept = _COVERAGES * predictions.size[:, None]
+    return np.array([np.interp(*own) for own in zip(kept, correct + wrong, wrong, strict=True)]) / kept
+
+
+@in_batches
+def _by_confidence(predictions: Predictions) -> tuple[np.ndarray, ...]:
+    """`[seeds, bins]`: the rows, their summed confidence, and those that are right."""
+    (confidence, is_right), size = predictions.top_class, predictions.calibration_bins
+    bins = np.minimum((confidence * size).astype(np.int64), size - 1)
+    return tuple(predictions.tally(bins, size, values) for values in (None, confidence, is_right))
 
 
 def _score_range(setup: Setup, split: SplitName) -> tuple[float, float]:

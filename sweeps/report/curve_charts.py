@@ -53,7 +53,8 @@ def _curves(setup: Setup, split: SplitName, title: str, curve: Curve, area: str)
     which = f": the lowest {len(drawn)} of {len(views)}" if len(drawn) < len(views) else ""
     figure, axes = new_axes(f"{title}, {split}{which}")
     for view, (style, colour) in zip(drawn, _LINES, strict=False):
-        by_seed = _by_seed(setup.evaluation.predictions(split, view), curve)
+        batches = setup.evaluation.predictions(split, view).batches()
+        by_seed = np.array([heights for _, batch in batches for heights in _by_seed(batch, curve)])
         if not len(by_seed):
             continue
         name = str(setup.evaluation.sweep.manifest.positive_name) if view == ALL else view
@@ -66,12 +67,12 @@ def _curves(setup: Setup, split: SplitName, title: str, curve: Curve, area: str)
     return figure, axes
 
 
-def _by_seed(predictions: Predictions, curve: Curve) -> np.ndarray:
-    """`[seeds, grid]`, of the seeds that have both kinds of row."""
+def _by_seed(predictions: Predictions, curve: Curve) -> list[np.ndarray]:
+    """Of the seeds that have both kinds of row."""
     positive = predictions.positive
     tallies = predictions.tally_by_rank(predictions.probabilities[..., positive], predictions.labels == positive)
     above = [tally[:, ::-1].cumsum(1) for tally in tallies]
-    return np.array([curve(*own) for own in zip(*above, strict=True) if own[0][-1] and own[1][-1]])
+    return [curve(*own) for own in zip(*above, strict=True) if own[0][-1] and own[1][-1]]
 
 
 def _sensitivities(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:

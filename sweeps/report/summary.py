@@ -8,6 +8,7 @@ import numpy as np
 
 from sweeps.evaluation.results import Setup
 from sweeps.report.formats import complement
+from uqtrain.metrics.predictions import Predictions, in_batches
 from uqtrain.metrics.statistics import Estimate
 
 __all__ = ["Tile", "in_plain_words", "tiles"]
@@ -74,6 +75,10 @@ def _tile(title: str, figure: Estimate, text: Callable[[float], str], meaning: s
 
 def _overlooked(winner: Setup) -> float:
     """The share of test decisions that are kept, and wrongly say that the positive class or a finding is absent."""
-    parts = winner.predictions("test").parts
-    overlooked = np.sum([(part.cells.fc * (part.labels == part.positive)).sum(1) for part in parts], 0)
-    return float(np.mean(overlooked / np.sum([part.size for part in parts], 0)))
+
+    @in_batches
+    def shares(batch: Predictions) -> np.ndarray:
+        overlooked = np.sum([(part.cells.fc * (part.labels == part.positive)).sum(1) for part in batch.parts], 0)
+        return overlooked / np.sum([part.size for part in batch.parts], 0)
+
+    return float(shares(winner.predictions("test")).mean())

@@ -21,6 +21,8 @@ _log = logging.getLogger(__name__)
 # A shorter block is mostly scheduling; a longer one is much to lose, and keeps others waiting at the end.
 SHORTEST_BLOCK, LONGEST_BLOCK = 2.0, 12.0
 DRIVER_SECONDS = 0.03  # For each block; see docs/performance.md.
+_WORTH_SHARING = 0.1  # Seconds. Less work is not cut up for idle workers, which may have to start first.
+_MOST_PROBABILITIES = 4_000_000  # In a block, which is sent, stored and read whole: about 50 MB.
 MOST_ATTEMPTS = 4
 _WORKERS_DIED = f"Its worker died {MOST_ATTEMPTS} times, perhaps out of memory. See run.log."
 
@@ -35,6 +37,8 @@ class Planner:
         self._rounds = rounds(
             results, space, lambda params: get_learner(params["method"]).seconds(problem, settings_of(params))
         )
+        held_out = len(results.labels) - results.manifest.role_sizes["train"]
+        self._most_seeds = max(1, int(_MOST_PROBABILITIES / held_out / len(results.classes)))
         self._configs: dict[str, Configuration] = {}
         self._waiting: dict[str, list[int]] = {}
         self._round_cost = 0.0
@@ -60,13 +64,12 @@ class Planner:
         config = self._configs[config_id]
         # Blocks shrink as the round drains, so that workers finish it together.
         share = max(SHORTEST_BLOCK * speed, self._waiting_cost() / (workers + 1))
-        target = min(share, LONGEST_BLOCK * speed, self._round_cost / workers)
+        target = min(share, LONGEST_BLOCK * speed, max(self._round_cost / workers, _WORTH_SHARING))
         if workers * DRIVER_SECONDS > 1:  # The driver could not keep up with so many short blocks.
             balanced = math.sqrt(self._round_cost / speed * DRIVER_SECONDS)  # As long as handing all of them out.
             target = max(target, speed * min(2 * workers * DRIVER_SECONDS, balanced))
         size = math.ceil(len(seeds) / math.ceil(len(seeds) * config.cost / target - 1e-9))
-        if get_learner(config.params["method"]).is_costly:
-            size = 1
+        size = 1 if get_learner(config.params["method"]).is_costly else min(size, self._most_seeds)
         # One death may be a node's. A second is more likely for lack of memory.
         halvings = max(0, self._attempts[config_id, seeds[0]] - 1)
         block = Block(config_id, config.params, tuple(seeds[:size]), self.results.form(config), halvings)

@@ -1,6 +1,6 @@
 """Predictions of many seeds, and the weighted tallies from which every metric is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, Self, TypeVar
@@ -27,16 +27,15 @@ def in_batches(function: Callable[[_Judged], _Result]) -> Callable[[_Judged], _R
 
     @wraps(function)
     def batched(predictions: _Judged) -> Any:
-        seeds, rows = predictions.weights.shape
-        if seeds <= (size := max(1, _ROWS_AT_ONCE // max(1, rows))):
-            return function(predictions)
         joined: list[np.ndarray] = []
-        for start in range(0, seeds, size):
-            result: Any = function(predictions.of_seeds(slice(start, start + size)))
+        for seeds, batch in predictions.batches():
+            result: Any = function(batch)
+            if batch is predictions:
+                return result
             parts = result if isinstance(result, tuple) else [result]
-            joined = joined or [np.empty((seeds, *part.shape[1:]), part.dtype) for part in parts]
+            joined = joined or [np.empty((len(predictions.weights), *part.shape[1:]), part.dtype) for part in parts]
             for whole, part in zip(joined, parts, strict=True):
-                whole[start : start + size] = part
+                whole[seeds] = part
         return (
             Counts(*joined) if isinstance(result, Counts) else tuple(joined) if isinstance(result, tuple) else joined[0]
         )
@@ -184,6 +183,15 @@ class Predictions:
 
     def flagged_by(self, rule: Rule | FindingRules) -> np.ndarray:
         return in_batches(lambda batch: rule(batch.outputs).uncertain)(self)
+
+    def batches(self) -> Iterator[tuple[slice, Self]]:
+        """A few seeds at a time, each with its place among all. If they have few rows, these very predictions."""
+        seeds, rows = self.weights.shape
+        if seeds <= (size := max(1, _ROWS_AT_ONCE // max(1, rows))):
+            yield slice(None), self
+        else:
+            for start in range(0, seeds, size):
+                yield (own := slice(start, start + size)), self.of_seeds(own)
 
     def of_seeds(self, seeds: slice) -> Self:
         arrays = {name: getattr(self, name) for name in ("probabilities", "labels", "weights", "aleatoric")}

@@ -93,10 +93,21 @@ def test_a_configuration_that_diverges_fails_with_its_cause_and_the_rest_go_on(t
 
 
 def test_one_configuration_is_cut_so_that_every_worker_has_a_block(tmp_path):
-    planner, _ = open_here(sweep({"epochs": 1}, seeds=100), tmp_path)
+    planner, _ = open_here(sweep({"epochs": 20}, seeds=100), tmp_path)
     blocks = list(iter(lambda: planner.next_block(8), None))
     assert len(blocks) >= 8
     assert sorted(seed for block in blocks for seed in block.seeds) == list(range(100))
+
+
+def test_a_moments_work_is_not_shared_out(tmp_path):
+    planner, _ = open_here(sweep({"hidden": [8], "epochs": 1}), tmp_path)
+    assert planner.next_block(8).seeds == (0, 1, 2)
+
+
+def test_a_block_of_a_quick_model_holds_only_so_many_predictions(tmp_path, monkeypatch):
+    monkeypatch.setattr("sweeps.search.planner._MOST_PROBABILITIES", 2000)  # A seed has 300 rows of two classes.
+    planner, _ = open_here(sweep({"hidden": [8], "epochs": 1}, seeds=7), tmp_path)
+    assert [block.seeds for block in iter(lambda: planner.next_block(1), None)] == [(0, 1, 2), (3, 4, 5), (6,)]
 
 
 def test_a_vast_cluster_gets_no_more_blocks_than_the_driver_can_hand_out(tmp_path):

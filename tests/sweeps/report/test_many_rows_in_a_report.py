@@ -1,0 +1,34 @@
+"""With many rows, a report is made from a few seeds at a time. That changes no table and no chart."""
+
+import re
+
+import pytest
+
+from sweeps.evaluation.results import Results
+from sweeps.report import contents, summary
+from sweeps.report.drawing import rendered
+from sweeps.selection.choice import choose
+from sweeps.selection.verdict import verdict
+from uqtrain.metrics import predictions
+
+_RANDOM_IDS_AND_DATE = re.compile(rb"[pm][0-9a-f]{10}|image[0-9a-f]{10}|<dc:date>.*")
+
+
+@pytest.mark.parametrize(("sweep", "columns"), [("clinic", ["site"]), ("with_findings", [])])
+def test_batches_change_nothing_that_is_shown(sweep, columns, request, monkeypatch):
+    def shown():
+        results = Results(request.getfixturevalue(sweep).folder)
+        found = verdict(results, choice := choose(results))
+        tables, figures = (
+            contents.tables(results, choice, found, columns, cases=True),
+            contents.figures(results, choice),
+        )
+        return (
+            summary.in_plain_words(choice.winner, found),
+            {name: table.markdown() for name, table in tables.items()},
+            {name: _RANDOM_IDS_AND_DATE.sub(b"", rendered(figure, "svg")) for name, figure in figures.items()},
+        )
+
+    at_once = shown()
+    monkeypatch.setattr(predictions, "_ROWS_AT_ONCE", 1)
+    assert shown() == at_once
