@@ -15,9 +15,8 @@ from sweeps.report.formats import Table
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "parts", nargs="*", metavar="PART", help="engine, whole, start, racing, scaling, driver, mlflow or coverage"
-    )
+    names = "engine, whole, start, racing, scaling, memory, driver, mlflow or coverage"
+    parser.add_argument("parts", nargs="*", metavar="PART", help=names)
     parser.add_argument("--stock-loop", type=Path, help="a script of your own, to time beside ours; see whole_run.py")
     parser.add_argument("--against", type=Path, help="another checkout, whose start is timed beside this one's")
     options = parser.parse_args()
@@ -28,6 +27,7 @@ def main() -> None:
         "start": lambda scratch: whole_run.measure_start(scratch, options.against),
         "racing": racing.measure,
         "scaling": scaling.measure,
+        "memory": scaling.measure_memory,
         "mlflow": mlflow_writer.measure,
         "driver": scaling.measure_driver,
         "coverage": lambda _: coverage.measure(),

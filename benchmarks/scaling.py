@@ -1,13 +1,13 @@
-"""Ten times the rows, seeds or trials, and what a block costs the driver. MLflow is left out."""
+"""Ten times the rows, seeds or trials, memory on many rows, and what a block costs the driver. MLflow is left out."""
 
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import saved, timed_run
-from benchmarks.workloads import SMALLEST, xray_like
+from benchmarks.timing import peak_bytes, saved, timed_run
+from benchmarks.workloads import SMALLEST, two_classes, xray_like
 from sweeps.report.formats import Amount, Table
 
-__all__ = ["measure", "measure_driver"]
+__all__ = ["measure", "measure_driver", "measure_memory"]
 
 _NO_MLFLOW = {"tracking": {"uri": "http://127.0.0.1:9"}}  # Nothing listens there.
 
@@ -16,10 +16,10 @@ def measure(scratch: Path) -> list[Table]:
     """In CPU seconds of all processes. Growth is of what they take beyond start-up."""
     sweeps = {
         "the smallest sweep": SMALLEST | _NO_MLFLOW,
-        "2,196 rows, 25 seeds, 2 trials": _sweep(scratch),
+        "2,196 rows, 50 seeds, 4 trials": _sweep(scratch),
         "ten times the rows": _sweep(scratch, rows=21_960),
-        "ten times the seeds": _sweep(scratch, seeds=250),
-        "ten times the trials": _sweep(scratch, trials=20),
+        "ten times the seeds": _sweep(scratch, seeds=500),
+        "ten times the trials": _sweep(scratch, trials=40),
     }
     runs = [timed_run(keys, scratch / str(position)) for position, keys in enumerate(sweeps.values())]
     start_up, base = runs[0].cpu_seconds, runs[1].cpu_seconds
@@ -32,11 +32,23 @@ def measure(scratch: Path) -> list[Table]:
     return [Table("Scaling", "", rows)]
 
 
+def measure_memory(scratch: Path) -> list[Table]:
+    data = {"features": saved(two_classes(500_000), scratch / "many.npz")}
+    space = {"method": "mc_dropout", "hidden": [8], "epochs": 1, "passes": 4, "batch_size": 512, "learning_rate": 0.02}
+    rows = []
+    for seeds in (10, 100):
+        run = timed_run({"data": data, "seeds": seeds, "space": space} | _NO_MLFLOW, scratch / str(seeds))
+        held = {name: peak_bytes(name, run.results.folder.given) for name in ("best", "report")}
+        held = {"largest worker": run.worker_bytes, "driver": run.driver_bytes} | held
+        rows.append({"seeds": seeds} | {f"{name}, GB": f"{size / 1e9:.2f}" for name, size in held.items()})
+    return [Table("Peak memory on 500,000 rows", "", rows)]
+
+
 def measure_driver(scratch: Path) -> list[Table]:
     return [Table("The driver", "", [_driver_cost(_sweep(scratch, seeds=10), scratch)])]
 
 
-def _sweep(scratch: Path, rows: int = 2196, seeds: int = 25, trials: int = 2) -> dict[str, Any]:
+def _sweep(scratch: Path, rows: int = 2196, seeds: int = 50, trials: int = 4) -> dict[str, Any]:
     data = {"features": saved(xray_like(rows), scratch / f"{rows}.npz")}
     space = {"method": "emc_dropout", "members": 3, "learning_rate": {"low": 0.001, "high": 0.002}}
     return {"data": data, "seeds": seeds, "space": space, "search": {"trials": trials, "race": False}} | _NO_MLFLOW

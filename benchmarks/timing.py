@@ -17,11 +17,11 @@ import psutil
 from sweeps.evaluation.results import Results
 from uqtrain.data.dataset import Dataset
 
-__all__ = ["CHECKOUT", "TimedRun", "processor", "saved", "seconds_of", "timed_run"]
+__all__ = ["CHECKOUT", "TimedRun", "peak_bytes", "processor", "saved", "seconds_of", "timed_run"]
 
 UQSWEEP = [sys.executable, "-m", "sweeps"]
 CHECKOUT = Path(__file__).parents[1]
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_WEIGHINGS = 0.5, 0.005
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,18 @@ def timed_run(keys: dict[str, Any], folder: Path, checkout: Path = CHECKOUT) -> 
         driver_bytes=held[driver.pid],
         worker_bytes=max((held[worker] for worker in workers), default=0),
     )
+
+
+def peak_bytes(*arguments: str) -> int:
+    """The most memory that a command held."""
+    most = 0
+    with psutil.Popen([*UQSWEEP, *arguments], stdout=sys.stderr) as process:
+        while process.poll() is None:
+            most = max(most, process.memory_info().rss)
+            time.sleep(_SECONDS_BETWEEN_WEIGHINGS)
+    if process.returncode:
+        raise RuntimeError(f"uqsweep {arguments[0]} ended with status {process.returncode}.")
+    return most
 
 
 def seconds_of(*arguments: str) -> float:
