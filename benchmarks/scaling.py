@@ -38,7 +38,7 @@ def measure_memory(scratch: Path) -> list[Table]:
     rows = []
     for seeds in (10, 100):
         run = timed_run({"data": data, "seeds": seeds, "space": space} | _NO_MLFLOW, scratch / str(seeds))
-        held = {name: peak_bytes(name, run.results.folder.given) for name in ("best", "report")}
+        held = {name: peak_bytes(name, str(run.results.folder.path)) for name in ("best", "report")}
         held = {"largest worker": run.worker_bytes, "driver": run.driver_bytes} | held
         rows.append({"seeds": seeds} | {f"{name}, GB": f"{size / 1e9:.2f}" for name, size in held.items()})
     return [Table("Peak memory on 500,000 rows", "", rows)]

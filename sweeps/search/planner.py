@@ -37,7 +37,7 @@ class Planner:
         self._rounds = rounds(
             results, space, lambda params: get_learner(params["method"]).seconds(problem, settings_of(params))
         )
-        held_out = len(results.labels) - results.manifest.role_sizes["train"]
+        held_out = sum(results.manifest.role_sizes.get(split, 0) for split in ("validation", "test", "calibration"))
         self._most_seeds = max(1, int(_MOST_PROBABILITIES / held_out / len(results.classes)))
         self._configs: dict[str, Configuration] = {}
         self._waiting: dict[str, list[int]] = {}

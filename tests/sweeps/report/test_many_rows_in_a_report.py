@@ -14,10 +14,12 @@ from uqtrain.metrics import predictions
 _RANDOM_IDS_AND_DATE = re.compile(rb"[pm][0-9a-f]{10}|image[0-9a-f]{10}|<dc:date>.*")
 
 
-@pytest.mark.parametrize(("sweep", "columns"), [("clinic", ["site"]), ("with_findings", [])])
-def test_batches_change_nothing_that_is_shown(sweep, columns, request, monkeypatch):
+@pytest.mark.parametrize("has_findings", [False, True])
+def test_batches_change_nothing_that_is_shown(has_findings, clinic, with_findings, monkeypatch):
+    folder, columns = (with_findings.folder, []) if has_findings else (clinic.folder.path, ["site"])
+
     def shown():
-        results = Results(request.getfixturevalue(sweep).folder)
+        results = Results.open(folder)
         found = verdict(results, choice := choose(results))
         tables, figures = (
             contents.tables(results, choice, found, columns, cases=True),

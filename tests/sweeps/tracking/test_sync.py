@@ -216,7 +216,7 @@ def from_a_later_mlflow(file):
 @pytest.mark.parametrize(
     ("spoil", "fault", "keeps_notes"),
     [
-        (from_an_earlier_mlflow, "another version of MLflow", True),
+        (from_an_earlier_mlflow, None, True),  # MLflow refuses it only if it lacks no table, and else upgrades it.
         (from_a_later_mlflow, "another version of MLflow", False),
         (lambda file: file.write_bytes(file.read_bytes()[:100_000]), "is damaged", False),
         (lambda file: file.write_bytes(b"not a database" * 100), "is damaged", False),
@@ -233,9 +233,12 @@ def test_the_one_command_that_a_broken_store_names_mends_it(tmp_path, empty_stor
     _tracking_store_registry._get_store_with_resolved_uri.cache_clear()  # A process checks a store's version once.
     spoilt = file.read_bytes()
 
-    refused = command("sync", first.folder.path)
-    assert (refused.status, fault in refused.err) == (1, True), refused.err
-    mended = command(*refused.err.partition("run: uqsweep ")[2].split())
+    cure = ["sync", first.folder.path, "--repair"]
+    if fault:
+        refused = command("sync", first.folder.path)
+        assert (refused.status, fault in refused.err) == (1, True), refused.err
+        cure = refused.err.partition("run: uqsweep ")[2].split()
+    mended = command(*cure)
     assert mended.status == 0, mended.err
     (run,), (other,) = (mlflow_runs(f"sqlite:///{file}", name)[1] for name in ("first", "second"))
     assert run.data.metrics["seeds"] == other.data.metrics["seeds"] == 3
