@@ -1,4 +1,4 @@
-"""Measure what the docs report: `python -m benchmarks [PART]...`. All parts take about an hour."""
+"""Measure what the docs report: `python -m benchmarks [PART]...`. All parts take over an hour."""
 
 import argparse
 import os

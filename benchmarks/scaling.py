@@ -1,9 +1,11 @@
 """Ten times the rows, seeds or trials, memory on many rows, and what a block costs the driver. MLflow is left out."""
 
+from itertools import count
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
-from benchmarks.timing import peak_bytes, saved, timed_run
+from benchmarks.timing import TimedRun, peak_bytes, saved, timed_run
 from benchmarks.workloads import SMALLEST, two_classes, xray_like
 from sweeps.report.formats import Amount, Table
 
@@ -13,23 +15,30 @@ _NO_MLFLOW = {"tracking": {"uri": "http://127.0.0.1:9"}}  # Nothing listens ther
 
 
 def measure(scratch: Path) -> list[Table]:
-    """In CPU seconds of all processes. Growth is of what they take beyond start-up."""
-    sweeps = {
-        "the smallest sweep": SMALLEST | _NO_MLFLOW,
-        "2,196 rows, 50 seeds, 4 trials": _sweep(scratch),
-        "ten times the rows": _sweep(scratch, rows=21_960),
-        "ten times the seeds": _sweep(scratch, seeds=500),
-        "ten times the trials": _sweep(scratch, trials=40),
+    """In CPU seconds of all processes, beyond start-up. The machine's speed drifts, so the base runs in between."""
+    names = (scratch / str(number) for number in count())
+    start_up = timed_run(SMALLEST | _NO_MLFLOW, next(names)).cpu_seconds
+    larger = {
+        "rows": _sweep(scratch, rows=21_960),
+        "seeds": _sweep(scratch, seeds=500),
+        "trials": _sweep(scratch, trials=40),
     }
-    runs = [timed_run(keys, scratch / str(position)) for position, keys in enumerate(sweeps.values())]
-    start_up, base = runs[0].cpu_seconds, runs[1].cpu_seconds
-    rows = [
-        {"sweep": name, "CPU seconds": Amount(run.cpu_seconds)}
-        | {"growth": Amount((run.cpu_seconds - start_up) / (base - start_up))}
-        | {"largest worker, GB": f"{run.worker_bytes / 1e9:.2f}", "driver, GB": f"{run.driver_bytes / 1e9:.2f}"}
-        for name, run in zip(sweeps, runs, strict=True)
-    ]
-    return [Table("Scaling", "", rows)]
+    bases, runs = [timed_run(_sweep(scratch), next(names))], {}
+    for name, keys in larger.items():
+        runs[f"ten times the {name}"] = timed_run(keys, next(names))
+        bases.append(timed_run(_sweep(scratch), next(names)))
+    base_seconds = [base.cpu_seconds - start_up for base in bases]
+
+    def row(name: str, run: TimedRun) -> dict[str, Any]:
+        seconds = run.cpu_seconds - start_up
+        return (
+            {"sweep": name, "CPU seconds": Amount(seconds), "growth": Amount(seconds / mean(base_seconds))}
+            | {"for each second of training": f"{seconds / run.training_seconds:.2f}"}
+            | {"largest worker, GB": f"{run.worker_bytes / 1e9:.2f}", "driver, GB": f"{run.driver_bytes / 1e9:.2f}"}
+        )
+
+    rows = [row("2,196 rows, 50 seeds, 4 trials", base) for base in bases] + [row(*each) for each in runs.items()]
+    return [Table(f"Scaling, beyond {start_up:.1f} CPU seconds of start-up", "", rows)]
 
 
 def measure_memory(scratch: Path) -> list[Table]:
