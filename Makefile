@@ -5,7 +5,7 @@ KERNEL := setup.py $(wildcard uqtrain/engine/kernel/sources.py uqtrain/engine/ke
 LOWEST := .venv-lowest
 TESTS ?= tests/uqtrain tests/sweeps
 
-.PHONY: install demo test test-lowest lint sanitize
+.PHONY: install demo test test-slow test-lowest lint sanitize
 
 install: .venv/.installed
 
@@ -13,7 +13,10 @@ demo: .venv/.installed
 	$(BIN)/uqsweep run quickstart
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not slow"
+
+test-slow: .venv/.installed-dev
+	$(BIN)/python -m pytest -m slow
 
 # Each dependency at exactly its lower bound, in an environment of its own. It takes 6 GB, and is no part of CI.
 test-lowest: $(LOWEST)/.installed

@@ -67,6 +67,7 @@ def test_a_search_waits_for_slow_machines_grows_to_both_and_lets_them_go(cloud, 
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the nominal GPUs would be real")
+@pytest.mark.slow
 def test_images_go_to_gpus_although_a_cpu_came_first_and_an_unusable_gpu_is_named(cloud, tmp_path):
     cloud.offer(small=(1, 1), card=(0, 2))
     wait_for(lambda: cloud.machines() == ["small"], "the first machine")

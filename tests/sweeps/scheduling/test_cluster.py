@@ -117,6 +117,7 @@ def test_a_detached_sweep_is_stopped_resumed_followed_and_fetched(cluster, tmp_p
     assert json.loads(here)["seeds"] == 2
 
 
+@pytest.mark.slow
 def test_images_too_large_to_upload_are_refused_and_their_features_can_go_instead(cluster, tmp_path):
     films = write_images(tmp_path / "films", 60)
     with (films / "dark" / "0.png").open("ab") as film:
@@ -160,6 +161,7 @@ def build():
 """
 
 
+@pytest.mark.slow
 def test_fine_tuning_runs_on_two_nodes_that_see_neither_the_images_nor_the_cache(cluster, tmp_path):
     (met := tmp_path / "met").mkdir()  # The one folder that the nodes share, so that each waits for the other.
     (tmp_path / "meeting.py").write_text(MEETING_BACKBONE.format(folder=str(met)))
@@ -196,6 +198,7 @@ def test_a_gpu_is_shared_a_late_worker_gets_work_and_a_killed_one_loses_nothing(
     assert any(abs(a.finished - b.finished) < min(a.seconds, b.seconds) for a, b in combinations(first_node, 2))
 
 
+@pytest.mark.slow
 def test_a_sweep_that_began_on_cpus_moves_to_a_gpu_that_joins(cluster, tmp_path):
     for number in (2, 3, 4):
         cluster.kill(number)
