@@ -80,12 +80,13 @@ def confusion(setup: Setup, split: SplitName) -> Figure:
 def entropy_densities(setup: Setup, split: SplitName) -> Figure:
     edges = np.linspace(*_score_range(setup, split), 26)
     figure, axes = new_axes(f"Uncertainty of predictions, {split}", legend_below=True)
-    for name, is_wrong, colour in ("correct", False, BLUE), ("incorrect", True, ORANGE):
-        counts, total = np.zeros(len(edges) - 1), 0.0
-        for _, batch in setup.evaluation.predictions(split).batches():
-            scores = batch.uncertainty[(batch.wrong == is_wrong) & (batch.weights > 0)].clip(*edges[[0, -1]])
-            counts += np.histogram(scores, edges)[0]
-            total += scores.sum()
+    histograms, totals = np.zeros((2, len(edges) - 1)), np.zeros(2)
+    for _, batch in setup.evaluation.predictions(split).batches():
+        for kind, is_of_kind in enumerate([~batch.wrong, batch.wrong]):
+            scores = batch.uncertainty[is_of_kind & (batch.weights > 0)].clip(*edges[[0, -1]])
+            histograms[kind] += np.histogram(scores, edges)[0]
+            totals[kind] += scores.sum()
+    for name, colour, counts, total in zip(("correct", "incorrect"), (BLUE, ORANGE), histograms, totals, strict=True):
         if rows := counts.sum():
             label = f"{name}, pooled mean {total / rows:.2f}"
             axes.stairs(counts / rows / np.diff(edges), edges, fill=True, color=colour, alpha=0.5, label=label)
@@ -164,9 +165,8 @@ def _risks(predictions: Predictions) -> np.ndarray:
 @in_batches
 def _by_confidence(predictions: Predictions) -> tuple[np.ndarray, ...]:
     """`[seeds, bins]`: the rows, their summed confidence, and those that are right."""
-    (confidence, is_right), size = predictions.top_class, predictions.calibration_bins
-    bins = np.minimum((confidence * size).astype(np.int64), size - 1)
-    return tuple(predictions.tally(bins, size, values) for values in (None, confidence, is_right))
+    bins, size = predictions.confidence_bins, predictions.calibration_bins
+    return tuple(predictions.tally(bins, size, values) for values in (None, *predictions.top_class))
 
 
 def _score_range(setup: Setup, split: SplitName) -> tuple[float, float]:

@@ -235,8 +235,7 @@ def _class_area(
 
 def _calibration_residuals(p: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     confidence, is_right = p.top_class
-    bins = np.minimum((confidence * p.calibration_bins).astype(np.int64), p.calibration_bins - 1)
-    return bins, confidence - is_right, confidence * (1 - confidence)
+    return p.confidence_bins, confidence - is_right, confidence * (1 - confidence)
 
 
 def _ece(p: Predictions) -> np.ndarray:

@@ -138,6 +138,11 @@ class Predictions:
         """Its probability, and whether it is right. Calibration is judged by these, whatever the cut."""
         return self.probabilities.max(2), ~Target.is_wrong(predicted_class(self.outputs), self.labels)
 
+    @property
+    def confidence_bins(self) -> np.ndarray:
+        """Each row's bin among `calibration_bins` of equal width, by its top class's probability."""
+        return np.minimum((self.top_class[0] * self.calibration_bins).astype(np.int64), self.calibration_bins - 1)
+
     @cached_property
     def size(self) -> np.ndarray:
         return self.weights.sum(1)
