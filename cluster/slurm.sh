@@ -72,9 +72,13 @@ worker() {
         return
     fi
     echo up
-    while kill -0 "$ray" 2>/dev/null; do
-        read -r -t 1 || (($? > 128)) || return 0
-    done
+    # Not `read -t`: bash 5.2 crashes if that runs out while a trap is cleaning up.
+    cat <&0 >/dev/null &
+    input=$!
+    while kill -0 "$ray"; do
+        kill -0 "$input" || return 0
+        sleep 0.5
+    done 2>/dev/null
     echo "The Ray worker on $SLURMD_NODENAME has died." >&2
 }
 
@@ -95,6 +99,8 @@ dismiss_workers() {
 }
 
 open_scratch
+# Slurm signals Ray too, whose death can take the driver along before that has said anything.
+trap 'fail "Stopped. Submit the job again to resume."' TERM INT HUP
 
 # Ray Client's server can be neither turned off nor given port 0.
 client_port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')

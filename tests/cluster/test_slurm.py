@@ -12,6 +12,9 @@ from tests.sandbox import Sandbox
 from tests.support import NO_MLFLOW, sources, stored_blocks, wait_for
 from tests.sweeps.scheduling.gates import gated_sweep
 
+# A node so busy that its shells take over a second to begin cleaning up.
+BUSY_NODE = {"BASH_FUNC_jobs%%": '() { builtin jobs "$@"; sleep 1.5; }'}
+
 
 @pytest.fixture(scope="module")
 def slurm():
@@ -28,11 +31,11 @@ def test_a_job_that_is_cancelled_or_runs_out_of_time_resumes_and_none_leaves_any
         "TIMEOUT": lambda job: ["scontrol", "update", f"JobId={job}", "EndTime=now+1"],
     }
     for state, stop in stops.items():
-        job = slurm.submit(sweep)
+        job = slurm.submit(sweep, **BUSY_NODE)
         wait_for(lambda: len(stored_blocks(folder)) > len(kept), "a new block")  # noqa: B023
         assert slurm.sandbox.run(*stop(job)).returncode == 0
         assert slurm.ending(job)[0] == state
-        assert "run the same command to resume" in slurm.log(job)
+        assert "Submit the job again to resume" in slurm.log(job)
         assert "Traceback" not in slurm.log(job)
         assert slurm.leftovers() == []
         kept = stored_blocks(folder)
