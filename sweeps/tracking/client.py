@@ -14,7 +14,7 @@ from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.errors import UnfinishedError
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.embedded import create_whole, is_damaged
-from sweeps.tracking.tables import follow_move, has_known_tables
+from sweeps.tracking.tables import follow_move, has_known_tables, is_of_another_version
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -80,26 +80,25 @@ def using_mlflow(address: TrackingAddress) -> Iterator[None]:
 
 def _explained(address: TrackingAddress, error: Exception) -> TrackingError:
     reason = redact(str(error).strip().partition("\n")[0], address.uri)[:400] or type(error).__name__
-    has_other_version = any(sign in reason for sign in _OTHER_VERSION)
-    if address.is_embedded and has_other_version:
+    if address.is_embedded and any(sign in reason for sign in _OTHER_VERSION):
         return BrokenStoreError(f"{address.embedded_file} was made by another version of MLflow.")
     if address.is_embedded and is_damaged(address.embedded_file):
         return BrokenStoreError(f"{address.embedded_file} is damaged.")
-    if address.is_database and has_other_version:
-        reason = (
-            "another version of MLflow made it. If that was an earlier one, back the database up and run "
-            f"`mlflow db upgrade {address}`. If a later one, upgrade MLflow here."
-        )
-    elif isinstance(error, ImportError) and address.uri.startswith("postgresql"):
+    if isinstance(error, ImportError) and address.uri.startswith("postgresql"):
         reason += ". Install uqsweep with its `postgresql` extra."
     return TrackingError(f"{address}: {reason}")
 
 
 def _require_database(address: TrackingAddress) -> None:
-    """MLflow would retry for two minutes."""
+    """MLflow would retry for two minutes. It would also migrate a team's database, and lock their server out."""
     import sqlalchemy
 
-    sqlalchemy.create_engine(address.uri, poolclass=sqlalchemy.NullPool).connect().close()
+    with sqlalchemy.create_engine(address.uri, poolclass=sqlalchemy.NullPool).connect() as database:
+        if not address.is_embedded and is_of_another_version(database):
+            raise TrackingError(
+                "another version of MLflow made it. If that was an earlier one, back the database up and run "
+                f"`mlflow db upgrade {address}`. If a later one, upgrade MLflow here."
+            )
 
 
 def require_server(address: TrackingAddress) -> None:

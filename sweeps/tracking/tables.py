@@ -16,8 +16,9 @@ from sweeps.tracking.runs import Change, Runs, StoredRun
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from sqlalchemy import Connection
 
-__all__ = ["EmbeddedRuns", "follow_move", "has_known_tables"]
+__all__ = ["EmbeddedRuns", "follow_move", "has_known_tables", "is_of_another_version"]
 
 _METRIC = ("run_uuid", "key", "timestamp", "step", "value", "is_nan")
 _PAIR = ("run_uuid", "key", "value")
@@ -100,6 +101,16 @@ def has_known_tables(file: Path) -> bool:
 
         has_places = all(column in columns(table) for table, column in _PLACES)
         return has_places and columns("runs") >= _OF_RUNS and all(columns(t) == set(_FILLED[t]) for t in _FILLED)
+
+
+def is_of_another_version(database: "Connection") -> bool:
+    """Whether its tables are an earlier or a later MLflow's. Those of an empty database are neither."""
+    from alembic.runtime.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+    from mlflow.store import db_migrations
+
+    ours = ScriptDirectory(db_migrations.__path__[0]).get_current_head()
+    return MigrationContext.configure(database).get_current_revision() not in {None, ours}
 
 
 @contextmanager

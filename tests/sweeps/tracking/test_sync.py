@@ -247,6 +247,23 @@ def test_the_one_command_that_a_broken_store_names_mends_it(tmp_path, empty_stor
     assert (str(kept) in mended.out, kept.read_bytes() == spoilt) == (True, True)
 
 
+def without_the_newest_tables(file):
+    """An MLflow so much earlier that this one would migrate its database unasked."""
+    with closing(sqlite3.connect(file)) as store:
+        (tables,) = store.execute(count := "SELECT count(*) FROM sqlite_master WHERE type = 'table'")
+        while store.execute(count).fetchall() == [tables]:
+            from_an_earlier_mlflow(file)
+
+
+@pytest.mark.parametrize("change", [without_the_newest_tables, from_a_later_mlflow])
+def test_a_teams_database_of_another_version_is_refused_and_left_as_it_is(searched, tmp_path, empty_store, change):
+    change(file := Path(shutil.copy(empty_store, tmp_path / "team.db")))
+    before = file.read_bytes()
+    refused = command("sync", searched.folder.path, "--uri", f"sqlite:///{file}")
+    assert (refused.status, f"`mlflow db upgrade sqlite:///{file}`" in refused.err) == (1, True), refused.err
+    assert file.read_bytes() == before
+
+
 @pytest.mark.parametrize("uri", ["databricks", "databricks://team", "https://t:k@dbc-1.cloud.databricks.com/"])
 def test_databricks_is_refused_by_name_before_any_work(uri, tmp_path):
     refused = command("run", "quickstart", "--runs", tmp_path, "--set", f"tracking.uri={uri}")
