@@ -16,7 +16,8 @@ __all__ = ["ProgressMeter", "describe_progress"]
 
 
 def describe_progress(progress: Progress) -> str:
-    left = "" if progress.seconds_left is None else f", about {duration(progress.seconds_left)} left"
+    hedge = "up to" if progress.races else "about"
+    left = "" if progress.seconds_left is None else f", {hedge} {duration(progress.seconds_left)} left"
     return f"{progress.fraction:.0%} done, {progress.settled} of {progress.trials} configurations{left}"
 
 
@@ -38,6 +39,7 @@ class ProgressMeter:
             settled=settled,
             trials=max(results.manifest.trials, len(results.wanted())),
             best=self._best(),
+            races=results.spec.search.races,
         )
 
     def _fraction(self) -> float:

@@ -192,6 +192,7 @@ class Progress(BaseModel):
     settled: int
     trials: int
     best: str | None
+    races: bool = False  # If so, `seconds_left` is for the case that racing stops nothing more.
 
 
 def installed_versions() -> dict[str, str]:

@@ -6,6 +6,7 @@ import pytest
 from sweeps.definition.space import Space
 from sweeps.evaluation.results import Results
 from sweeps.search.planner import DRIVER_SECONDS
+from sweeps.search.progress import ProgressMeter, describe_progress
 from sweeps.search.study import build_study
 from sweeps.selection.choice import choose
 from sweeps.selection.verdict import verdict
@@ -141,6 +142,13 @@ def test_an_edited_row_takes_its_label_and_the_old_one_is_not_awaited(tmp_path):
     assert [results.state(config) for config in results.configurations] == ["retired", "finished"]
     assert results.find("small").params["epochs"] == 2
     assert command("status", results.folder.path).out.startswith("s: finished, 100% done, 1 of 1")
+
+
+@pytest.mark.parametrize(("race", "hedge"), [(True, "up to"), (False, "about")])
+def test_the_time_left_is_an_upper_bound_while_racing_may_cut_it(tmp_path, race, hedge):
+    results = run_here(sweep({"hidden": [4], "epochs": [1, 2]}, sampler="random", trials=2, race=race), tmp_path)
+    progress = ProgressMeter(results).read().model_copy(update={"seconds_left": 40})
+    assert describe_progress(progress).endswith(f", {hedge} 40 s left")
 
 
 def test_overlapping_branches_count_a_configuration_once(tmp_path):
