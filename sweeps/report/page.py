@@ -122,7 +122,7 @@ def write_report(
     write_atomically(folder / "index.html", page.encode())
     if disclosed:
         cure = "To share it without them, run `uqsweep report` with --no-cases."
-        warnings.warn(f"The page holds {disclosed}. {cure}", stacklevel=3)
+        warnings.warn(f"{folder / 'index.html'} holds {disclosed}. {cure}", stacklevel=3)
     return folder / "index.html"
 
 

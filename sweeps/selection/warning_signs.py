@@ -47,7 +47,10 @@ def _seed_falls_short(winner: Candidate, criteria: Criteria, seed: int) -> str |
     if not (missed := missed_by_seed(winner, criteria, seed)):
         return None
     rules = a_few([f"{rule} ({value:.3g})" for rule, value in missed.items()])
-    return f"{_model_of(winner, seed)} misses {rules} on its own validation rows. All seeds together meet it."
+    return (
+        f"{_model_of(winner, seed)} misses {rules} on its own validation rows. All seeds together meet it. "
+        "For a margin, choose by a stricter rule."
+    )
 
 
 def _model_of(winner: Candidate, seed: int) -> str:

@@ -167,7 +167,7 @@ def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_p
         marks = [r"(dark|light)/\d+\.png", "data:image/jpeg;base64,/9j", "jane-doe", re.escape(str(tmp_path))]
         return [bool(re.search(mark, text)) for mark in marks]
 
-    assert re.search(r"holds \d+ images? of patients.*--no-cases", command("report", folder.path).err)
+    assert re.search(r"index.html holds \d+ images? of patients.*--no-cases", command("report", folder.path).err)
     assert private() == [True] * 4
     assert "holds" not in command("report", folder.path, "--no-cases", "--column", "label").err
     assert private() == [False] * 4
