@@ -116,6 +116,30 @@ def test_one_vs_all_has_a_binary_head_for_each_class_on_one_trunk(problem):
     assert len(fitted.trunks) == 1 and len(set(fitted.temperatures)) == 3
 
 
+def deep_backbone():
+    """At 16 pixels, its last convolution steps by two over a single pixel."""
+    backbone = staged_backbone()
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        backbone.module.insert(3, torch.nn.Conv2d(8, 64, 3, 2, 1))
+        backbone.module.insert(4, torch.nn.Conv2d(64, 64, 3, 2, 1))
+    return backbone
+
+
+def test_weights_that_only_ever_meet_padding_do_not_move(problem):
+    name = f"{__name__}:deep_backbone"
+    pretrained = identify(name, None).load_state()
+    deep = replace(problem, fine_tuning=FineTuning(problem.fine_tuning.pixels, name, pretrained))
+    _, fitted = fit(deep, backbone=name, epochs=1, weight_decay=0)
+    moved = within(fitted.arrays(), 0)["network.4.weight"] != pretrained["4.weight"]
+    assert moved.any((0, 1)).tolist() == [[False, False, False], [False, True, False], [False, False, False]]
+
+
+@pytest.mark.parametrize(("size", "is_too_small"), [(16, True), (17, False)])
+def test_a_resnet_needs_17_pixels_for_every_stride(size, is_too_small):
+    assert Trunk("timm:resnet18", "resnet18", size).has_stride_wider_than_input(size) == is_too_small
+
+
 def cramped_backbone():
     def ask_for_too_much(module, inputs):
         if module.training and len(inputs[0]) > 10:

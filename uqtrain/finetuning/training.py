@@ -68,6 +68,9 @@ class MemberTrainer:
         self._head = nn.Linear(self._trunk.features(self._pixels[:1]).shape[1], target.heads * target.outputs)
         nn.init.normal_(self._head.weight, std=0.01)
         self._network = nn.ModuleList([self._trunk, self._head.to(device)])
+        # With a stride wider than the input, torch's bfloat16 CPU kernels give weight gradients of stray memory.
+        is_unsound = self._trunk.has_stride_wider_than_input(settings.image_size)
+        self._uses_bfloat16 = has_fast_bfloat16(self._device) and not is_unsound
 
     def train(self, report: Callable[[float], None]) -> Member:
         settings, (optimizer, schedule) = self._settings, self._optimizer()
@@ -123,7 +126,7 @@ class MemberTrainer:
             images = as_tensor(self._pixels[piece], self._device)
             if settings.augmentation:
                 images = augment_batch(images, settings.augmentation)
-            with torch.autocast(self._device.type, torch.bfloat16, enabled=has_fast_bfloat16(self._device)):
+            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._uses_bfloat16):
                 features = self._trunk(images)
             log_probabilities, labels = self._judge(nn.functional.dropout(features.float(), settings.dropout), piece)
             cross_entropy = target.loss(log_probabilities, labels, self._class_weights).mean()

@@ -1,5 +1,6 @@
 """A backbone that takes pixels, and of which some last stages can learn."""
 
+from contextlib import ExitStack
 from itertools import dropwhile
 from typing import Literal, Self
 
@@ -56,6 +57,21 @@ class Trunk(nn.Module):
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             batches = (pixels[start : start + at_once] for start in range(0, len(pixels), at_once))
             return torch.cat([self(as_tensor(batch, device)) for batch in batches])
+
+    @torch.no_grad()
+    def has_stride_wider_than_input(self, size: int) -> bool:
+        """Whether images of this size have shrunk, at some convolution, to less than one of its steps."""
+        too_small = []
+
+        def compare(convolution: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
+            too_small.append(min(inputs[0].shape[-2:]) < max(convolution.stride))
+
+        with ExitStack() as hooks:
+            for module in self.modules():
+                if isinstance(module, nn.Conv2d):
+                    hooks.enter_context(module.register_forward_pre_hook(compare))
+            self.eval()(torch.zeros(1, 3, size, size, device=self.black.device))
+        return any(too_small)
 
     def unfreeze(self, stages: int | Literal["all"]) -> None:
         """Only the last so many stages learn, with whatever follows them."""
