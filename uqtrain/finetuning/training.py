@@ -69,8 +69,8 @@ class MemberTrainer:
         nn.init.normal_(self._head.weight, std=0.01)
         self._network = nn.ModuleList([self._trunk, self._head.to(device)])
         # With a stride wider than the input, torch's bfloat16 CPU kernels give weight gradients of stray memory.
-        is_unsound = self._trunk.has_stride_wider_than_input(settings.image_size)
-        self._uses_bfloat16 = has_fast_bfloat16(self._device) and not is_unsound
+        is_fast = has_fast_bfloat16(self._device)
+        self._uses_bfloat16 = is_fast and not self._trunk.has_stride_wider_than_input(settings.image_size)
 
     def train(self, report: Callable[[float], None]) -> Member:
         settings, (optimizer, schedule) = self._settings, self._optimizer()
