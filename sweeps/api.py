@@ -20,7 +20,8 @@ from sweeps.errors import UnfinishedError
 from sweeps.evaluation.estimates import differences
 from sweeps.evaluation.results import Results
 from sweeps.evaluation.tables import predictions_table, results_tables
-from sweeps.report import case_tables, choice_tables, freshness, wording
+from sweeps.report import case_tables, choice_tables, freshness
+from sweeps.report.brief import Brief
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import Choice, choose
 from sweeps.selection.criteria import Criteria
@@ -299,7 +300,9 @@ class StoredSweep:
         if not self._results.trained():
             return html.escape(repr(self))
         verdict = self._verdict()
-        lines = [repr(self), wording.answer(verdict), *verdict.warnings[:3]]
+        brief = Brief.of(verdict)
+        lines = [repr(self), brief.headline, *(f"{line.label}: {line.text}" for line in brief.lines)]
+        lines += [f"Warning: {warning.text}" for warning in brief.warnings]
         leaders = choice_tables.leaderboard(verdict).frame().head().to_html(index=False, float_format="{:.3f}".format)
         return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + leaders
 
@@ -325,6 +328,7 @@ class StoredSweep:
         max_risk: float | None = None,
         seed: int | None = None,
         save: bool = False,
+        config: str | None = None,
         **rules: Unpack[Rules],
     ) -> dict[str, Any]:
         """Choose a configuration, score and threshold on validation rows, and return them with their test figures.
@@ -334,6 +338,7 @@ class StoredSweep:
                 needs calibration rows.
             seed: The seed whose model `max_risk` certifies. By default it is the model that `export` writes.
             save: Whether to make these the sweep's current rules. The report and MLflow then follow them.
+            config: The id or label of a configuration to judge in the winner's place.
             **rules: Changes to the rules of the choice, such as `refer=0.2`. [`Rules`][sweeps.api.Rules] lists them.
 
         Returns:
@@ -342,7 +347,7 @@ class StoredSweep:
         Examples:
             >>> sweep.best(require="usen>=0.8")["threshold"]  # doctest: +SKIP
         """
-        return self._verdict(max_risk=max_risk, seed=seed, save=save, **rules).as_json()
+        return self._verdict(max_risk=max_risk, seed=seed, save=save, config=config, **rules).as_json()
 
     def leaderboard(self, **rules: Unpack[Rules]) -> pd.DataFrame:
         """Rank the configurations by their validation figures.
@@ -445,7 +450,13 @@ class StoredSweep:
         return found
 
     def report(
-        self, *, columns: Names = None, pdf: bool = False, cases: bool | None = None, **rules: Unpack[Rules]
+        self,
+        *,
+        columns: Names = None,
+        pdf: bool = False,
+        cases: bool | None = None,
+        config: str | None = None,
+        **rules: Unpack[Rules],
     ) -> Path:
         """Write a web page that explains the choice, with its tables and figures as files beside it.
 
@@ -453,6 +464,7 @@ class StoredSweep:
             columns: Columns of the data whose subgroups get figures of their own.
             pdf: Whether to write the figures as PDF as well as SVG.
             cases: Whether to show patients' images, ids and file paths. Later reports keep to what is given here.
+            config: A configuration's id or label. By default, it is the chosen one.
             **rules: Changes to the rules of the choice, such as `refer=0.2`. [`Rules`][sweeps.api.Rules] lists them.
 
         Returns:
@@ -461,7 +473,8 @@ class StoredSweep:
         Examples:
             >>> sweep.report(columns=["sex"], cases=False)  # doctest: +SKIP
         """
-        return freshness.write(self._results, self._choice(rules), columns=_listed(columns) or (), pdf=pdf, cases=cases)
+        choice = self._choice(rules).about(config)
+        return freshness.write(self._results, choice, columns=_listed(columns) or (), pdf=pdf, cases=cases)
 
     def figure(self, name: str, *, columns: Names = None, **rules: Unpack[Rules]) -> "Figure":
         """Draw one of the report's charts as a matplotlib figure.
@@ -520,13 +533,13 @@ class StoredSweep:
             raise InputError(
                 f"Name the model's folder with {option('out')}, or its name in MLflow with {option('register')}."
             )
-        choice = self._choice(rules, needs_threshold=threshold is not None or max_risk is not None)
+        choice = self._choice(rules, needs_threshold=threshold is not None or max_risk is not None).about(config)
         registration = None if register is None else Registration.checked(self._results, register)
         plugins.look_in(self._results.manifest.modules_folder)
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "model") if out is None else Path(out)
             model = export(
-                choice.leader if config is None else self._named(config, choice.criteria),
+                choice.leader,
                 choice,
                 folder,
                 seed=self._results.manifest.seed_position(seed),
@@ -544,6 +557,7 @@ class StoredSweep:
         name: str | None = None,
         seeds: int | None = None,
         labelled: bool = True,
+        config: str | None = None,
         address: str | None = None,
         quiet: bool = False,
     ) -> dict[str, Any]:
@@ -556,6 +570,7 @@ class StoredSweep:
             name: The name under which the result is stored. By default, it is the file's name.
             seeds: How many seeds' models to test. By default, there are up to 30.
             labelled: Whether to use the data's labels, if it has any.
+            config: A configuration's id or label. By default, it is the chosen one.
             address: The Ray cluster to work on, as `HOST:PORT` or `auto`. By default, this machine does the work.
             quiet: Whether to hide the progress.
 
@@ -572,7 +587,7 @@ class StoredSweep:
         with Display(quiet=quiet) as display:
             found = validate(
                 self._results,
-                self._choice({}),
+                self._choice({}).about(config),
                 source,
                 display,
                 name=name,
@@ -589,6 +604,7 @@ class StoredSweep:
         seeds: int | None = None,
         runners_up: int = 2,
         images: str | Path | None = None,
+        config: str | None = None,
         address: str | None = None,
         quiet: bool = False,
     ) -> dict[str, Any]:
@@ -600,6 +616,7 @@ class StoredSweep:
             seeds: How many seeds' models to test. By default, there are up to 10.
             runners_up: How many configurations after the winner to test as well.
             images: The folder or labels file of the sweep's images, if they have moved.
+            config: A configuration's id or label. By default, it is the chosen one.
             address: The Ray cluster to work on, as `HOST:PORT` or `auto`. By default, this machine does the work.
             quiet: Whether to hide the progress.
 
@@ -616,7 +633,7 @@ class StoredSweep:
         with Display(quiet=quiet) as display:
             found = stress(
                 self._results,
-                self._choice({}),
+                self._choice({}).about(config),
                 display,
                 seeds=seeds,
                 runners_up=max(0, runners_up),
@@ -649,13 +666,16 @@ class StoredSweep:
         max_risk: float | None = None,
         seed: int | None = None,
         save: bool = False,
+        config: str | None = None,
         **rules: Unpack[Rules],
     ) -> Verdict:
         if save and max_risk is not None:
             raise InputError(
                 f"{option('max_risk')} certifies one seed's model, so it cannot be saved. Give it to `export`."
             )
-        choice = self._choice(rules, needs_threshold=max_risk is not None)
+        if save and config is not None:
+            raise InputError(f"Only rules are saved, so {option('config')} cannot be. Give it to `export`.")
+        choice = self._choice(rules, needs_threshold=max_risk is not None).about(config)
         certificate, seed = None, self._results.manifest.seed_position(seed)
         if max_risk is not None:
             certificate = certify(choice.winner.evaluation, max_risk, confidence=choice.criteria.confidence, seed=seed)

@@ -51,20 +51,22 @@ def best(
     reset: Reset = False,
     max_risk: MaxRisk = None,
     seed: Seed = None,
+    config: Config = None,
     save: Annotated[bool, Option("--save", help="Keep these rules for export, report and MLflow.")] = False,
+    verbose: Annotated[bool, Option("--verbose", help="Add the leaderboard, all figures and all warnings.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Choose a configuration and threshold on validation, and show its test figures."""
+    """Say which model and rule to use, what they do to 1,000 cases, and whether that holds."""
     from sweeps.cli.printing import print_json, print_verdict
 
     rules = rules_among(locals())
-    verdict = sweeps.load(folder)._verdict(max_risk=max_risk, seed=seed, save=save, **rules)
-    print_json(verdict.as_json()) if as_json else print_verdict(verdict, with_figures=True)
+    verdict = sweeps.load(folder)._verdict(max_risk=max_risk, seed=seed, save=save, config=config, **rules)
+    print_json(verdict.as_json()) if as_json else print_verdict(verdict, verbose=verbose)
     if save:
         print("These are now the sweep's rules. `best --reset --save` goes back to its file's.", file=sys.stderr)
-    elif not as_json and max_risk is None and any(rules.values()):
+    elif not as_json and max_risk is None and config is None and any(rules.values()):
         commands = "`report`" if verdict.sweep.manifest.imported else "`export`, `report`"
-        print(f"\nAdd --save to make these the rules of {commands} and MLflow.")
+        print(f"Add --save to make these the rules of {commands} and MLflow.")
 
 
 def compare(
@@ -107,6 +109,7 @@ def report(
     sets: Sets = None,
     sets_by_class: SetsByClass = None,
     reset: Reset = False,
+    config: Config = None,
     column: Annotated[list[str] | None, Option(help="Add subgroups by this column. Repeatable.")] = None,
     pdf: Annotated[bool, Option("--pdf", help="Write the figures as PDF as well as SVG.")] = False,
     cases: Annotated[
@@ -117,10 +120,13 @@ def report(
     """Write DIR/report/index.html, with its tables and figures as files, and attach it in MLflow."""
     rules = rules_among(locals())
     sweep = sweeps.load(folder)
-    print(sweep.report(columns=column, pdf=pdf, cases=cases, **rules), flush=True)
+    print(sweep.report(columns=column, pdf=pdf, cases=cases, config=config, **rules), flush=True)
     print(sweep.rules(**rules), file=sys.stderr)
-    if any(rules.values()):
-        print("MLflow holds only a report by the sweep's current rules, which `best --save` sets.", file=sys.stderr)
+    if config or any(rules.values()):
+        print(
+            "MLflow holds only a report of the choice by the sweep's current rules, which `best --save` sets.",
+            file=sys.stderr,
+        )
     try:
         sweep.sync()
     except (sweeps.UnfinishedError, sweeps.InputError) as error:

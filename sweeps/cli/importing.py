@@ -54,7 +54,7 @@ def import_(
         columns=column_names(column),
         keys=keys,
     )
-    print_verdict(sweep._verdict(), with_figures=False)
+    print_verdict(sweep._verdict())
     folder = shlex.quote(str(runs / sweep.folder.name))
     elsewhere = "" if runs == RUNS else f" --runs {shlex.quote(str(runs))}"
     print(f"\nNext:\n  uqsweep best {folder}\n  uqsweep report {folder}\n  uqsweep ui{elsewhere}")

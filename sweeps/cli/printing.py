@@ -1,17 +1,28 @@
 """Results on standard output."""
 
+import io
 import json
 import math
+import sys
+import textwrap
+from dataclasses import replace
 from typing import Any
 
 from rich import box
+from rich.console import Console
 from rich.table import Table as RichTable
+from rich.text import Text
 
 from sweeps.display import plain_console
 from sweeps.report import choice_tables, wording
-from sweeps.report.formats import Table
+from sweeps.report.brief import Brief
+from sweeps.report.formats import Table, in_thousands
+from sweeps.selection.commands import command
 from sweeps.selection.verdict import Verdict
+from uqtrain.errors import counted
 
+SCREEN_LINES = 24  # One more may say how to save the rules.
+_WIDEST, _INDENT = 120, 9
 _MAX_ROWS = 6
 _NAME, _NOTE = "configuration", "note"
 
@@ -21,7 +32,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(table: Table, most: int | None = None) -> None:
-    console, table = plain_console(), choice_tables.in_risks(table)
+    console, table = plain_console(), in_thousands(choice_tables.in_risks(table))
     console.print(f"\n{table.title}", style="bold")
     console.print(table.caption, style="dim")
     grid, unbounded = _grid(table, most), console.options.update_width(10_000)
@@ -49,8 +60,65 @@ def _grid(table: Table, most: int | None, without: tuple[str, ...] = ()) -> Rich
     return grid
 
 
-def print_verdict(verdict: Verdict, *, with_figures: bool) -> None:
-    console = plain_console()
+def print_verdict(verdict: Verdict, *, verbose: bool = False) -> None:
+    """Print the verdict on one screen, and with `verbose` all its evidence after it."""
+    console, brief = plain_console(), Brief.of(verdict)
+    more = command("best", verdict.choice, "--verbose").on(verdict.sweep.folder.shown)
+    if verbose:
+        _print_brief(console, replace(brief, warnings=brief.warnings + brief.more_warnings, more_warnings=[]))
+        _print_evidence(verdict)
+    else:
+        _print_brief(console, _fitted(brief, console.width, more), more)
+
+
+def _fitted(brief: Brief, width: int, more: str) -> Brief:
+    """Return it with as many warnings as fit the screen, and at least the worst."""
+    while len(brief.warnings) > 1:
+        trial = Console(file=(text := io.StringIO()), width=width, markup=False, color_system=None)
+        _print_brief(trial, brief, more)
+        if sum(math.ceil(len(line) / width) for line in text.getvalue().splitlines()) <= SCREEN_LINES:
+            break
+        brief = replace(brief, warnings=brief.warnings[:-1], more_warnings=[brief.warnings[-1], *brief.more_warnings])
+    return brief
+
+
+def _print_brief(console: Console, brief: Brief, more: str | None = None) -> None:
+    def labelled(label: str, text: str, style: str = "bold") -> None:
+        # Text that goes to a file is not folded, so that it can be searched.
+        width = min(console.width, _WIDEST) if not console.soft_wrap else sys.maxsize
+        label = f"{label} ".ljust(_INDENT)
+        lines = textwrap.fill(
+            text, width, initial_indent=label, subsequent_indent=" " * _INDENT, break_on_hyphens=False
+        )
+        console.print(Text.assemble((label, style), lines[len(label) :]), soft_wrap=True)
+
+    console.print(brief.headline, style="bold" if brief.is_sound else "bold red")
+    for line in brief.lines:
+        labelled(*line)
+    console.print(wording.sentence(f"{brief.evidence} (95% intervals)")[:-1] + ":")
+    cells = [f"{each.title} {each.value}" + f" ({each.interval})" * bool(each.interval) for each in brief.figures]
+    for row in _in_columns(cells, min(console.width, _WIDEST) - 2):
+        console.print(f"  {row}", soft_wrap=True)
+    for warning in brief.warnings:
+        labelled("Warning:", warning.text, "bold yellow")
+        if warning.command:  # A command is never folded, so that it can be pasted.
+            console.print(" " * _INDENT + warning.command, style="cyan", soft_wrap=True)
+    if more:
+        hidden = f"{counted(len(brief.more_warnings), 'more warning')}, and all" if brief.more_warnings else "All"
+        console.print(f"{hidden} figures: {more}", style="dim", soft_wrap=True)
+
+
+def _in_columns(cells: list[str], width: int) -> list[str]:
+    """Return the cells row by row, in as many columns as fit."""
+    for columns in range(len(cells), 0, -1):
+        widths = [max(map(len, cells[column::columns])) + 2 for column in range(columns)]
+        if sum(widths) - 2 <= width:
+            break
+    rows = (cells[start : start + columns] for start in range(0, len(cells), columns))
+    return ["".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _print_evidence(verdict: Verdict) -> None:
     print_table(choice_tables.leaderboard(verdict), _MAX_ROWS)
     if len((tested := choice_tables.side_by_side(verdict)).rows) > 1:
         print_table(tested)
@@ -58,19 +126,15 @@ def print_verdict(verdict: Verdict, *, with_figures: bool) -> None:
         print_table(choice_tables.front(verdict), 4 * _MAX_ROWS)
     if verdict.findings:
         print_table((choice_tables.triage if verdict.criteria.aims else choice_tables.findings)(verdict))
-    elif with_figures:
+    else:
         print_table(choice_tables.figures(verdict, choice_tables.headline(verdict)))
     if verdict.sites:
         print_table(choice_tables.sites(verdict))
     if verdict.baselines:
         print_table(choice_tables.baselines(verdict))
-    if with_figures and verdict.sets:
+    if verdict.sets:
         print_table(choice_tables.prediction_sets(verdict))
-    console.print(f"\n{wording.answer(verdict)}", style="bold")
-    for warning in verdict.warnings:
-        console.print(f"Warning: {warning}", style="yellow")
-    for remark in wording.remarks(verdict):
-        console.print(f"- {remark}")
+    print("", *(f"- {remark}" for remark in wording.remarks(verdict)), sep="\n")
 
 
 def _with_nulls(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sweeps
-from sweeps.cli.options import Folder, Json
+from sweeps.cli.options import Config, Folder, Json
 
 Address = Annotated[str | None, Option(help="A Ray cluster: HOST:PORT or auto.")]
 
@@ -19,12 +19,13 @@ def validate(
     name: Annotated[str | None, Option(help="To store it under. By default, the file's name.")] = None,
     seeds: Annotated[int | None, Option(help="How many seeds' models. By default, up to 30.")] = None,
     labels: Annotated[bool, Option(help="Use the data's labels, if it has any.")] = True,
+    config: Config = None,
     address: Address = None,
     as_json: Json = False,
 ) -> None:
     """Apply the choice to another hospital's data, and say whether that data differs. It chooses nothing."""
     with _opened_for_ray(folder) as sweep:
-        found = sweep.validate(data, name=name, seeds=seeds, labelled=labels, address=address)
+        found = sweep.validate(data, name=name, seeds=seeds, labelled=labels, config=config, address=address)
     from sweeps.cli.printing import print_json, print_table
     from sweeps.report.robustness_tables import outside_remarks, outside_tables
 
@@ -34,6 +35,7 @@ def validate(
     for table in outside_tables(found):
         print_table(table)
     print("", *(f"- {remark}" for remark in [*outside_remarks(found), found["rules"]]), sep="\n")
+    print(f"\n{found['summary']}")
 
 
 def stress(
@@ -41,12 +43,13 @@ def stress(
     seeds: Annotated[int | None, Option(help="How many seeds' models. By default, up to 10.")] = None,
     runners_up: Annotated[int, Option(min=0, max=6, help="How many of those to test as well.")] = 2,
     images: Annotated[Path | None, Option(help="The sweep's images, if they have moved.")] = None,
+    config: Config = None,
     address: Address = None,
     as_json: Json = False,
 ) -> None:
     """Damage the test rows by degrees, and count the errors that get through, with and without the guard."""
     with _opened_for_ray(folder) as sweep:
-        found = sweep.stress(seeds=seeds, runners_up=runners_up, images=images, address=address)
+        found = sweep.stress(seeds=seeds, runners_up=runners_up, images=images, config=config, address=address)
     from sweeps.cli.printing import print_json, print_table
     from sweeps.report.robustness_tables import stress_summary, stress_tables
 

@@ -57,7 +57,7 @@ def _run_attached(sweep: "Sweep", runs: Path, address: str | None) -> None:
     from sweeps.cli.printing import print_verdict
 
     if results.trained():
-        print_verdict(StoredSweep(results)._verdict(), with_figures=False)
+        print_verdict(StoredSweep(results)._verdict())
         folder, elsewhere = results.folder.shown, "" if runs == RUNS else f" --runs {shlex.quote(str(runs))}"
         print(f"\nNext:\n  uqsweep report {folder}\n  uqsweep ui{elsewhere}\n  uqsweep export {folder} --out model")
     require_finished(results)

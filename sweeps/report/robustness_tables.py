@@ -1,16 +1,15 @@
 """Tables of what `validate` and `stress` found."""
 
 from statistics import fmean
-from typing import Any
 
 from sweeps.report.choice_tables import HEADLINE
 from sweeps.report.formats import Table, shown
 from sweeps.report.risks import risk_cells
+from sweeps.selection.checks import Record, is_of  # noqa: F401
 from uqtrain.errors import a_few, counted
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.definitions import CALIBRATION
-
-Record = dict[str, Any]
+from uqtrain.uncertainty.scores import SCORES
 
 _SHARES = {
     "unfamiliar": "Unfamiliar",
@@ -23,20 +22,15 @@ _SLIGHT_INTERCEPT = 0.2  # It moves no risk by more than five points.
 
 def subject(record: Record) -> str:
     """What was checked. A record of format 2 does not have its rule in words."""
-    threshold = (
-        "each finding's threshold" if isinstance(record["threshold"], dict) else f"threshold {record['threshold']}"
-    )
-    rule = record.get("rule", f"at {threshold} on {record['score']}")
+    score = SCORES[record["score"]].title if record["score"] in SCORES else record["score"]
+    is_by_finding = isinstance(record["threshold"], dict)
+    threshold = "each finding's threshold" if is_by_finding else f"threshold {record['threshold']}"
+    rule = record.get("rule", f"at {threshold} on {score.removesuffix(' (normalised)')}")
     return f"{record['configuration']}, {rule}, with {models_of(record)}"
 
 
 def models_of(record: Record) -> str:
     return "the final model" if record.get("final") else counted(record["seeds"], "seed")
-
-
-def is_of(record: Record, setup: Record) -> bool:
-    """Whether it checked this very choice, as `Setup.as_json` gives it."""
-    return all(record.get(key) == setup.get(key) for key in ("config_id", "threshold", "score", "cut", "triage"))
 
 
 def outside_tables(record: Record) -> list[Table]:
@@ -62,7 +56,7 @@ def outside_tables(record: Record) -> list[Table]:
     def row(model: str, own: Record, lead: Record) -> Record:
         means = {titles[m]: shown(m, own[m]["mean"]) for m in ("accuracy", "usen", "coverage", "missed") if m in own}
         leads = {
-            f"winner minus it: {titles[m]}": shown(m, lead[m]) if lead else None
+            f"first minus it: {titles[m]}": shown(m, lead[m]) if lead else None
             for m in ("accuracy", "missed")
             if m in own
         }
@@ -78,7 +72,7 @@ def outside_tables(record: Record) -> list[Table]:
     if record["baselines"]:
         rivals = [row(each["method"], each["metrics"], each["difference"]) for each in record["baselines"]]
         caption = "Means, and paired differences with 95% intervals."
-        tables.append(Table(f"The baselines on {name}", caption, [row("the winner", metrics, {}), *rivals]))
+        tables.append(Table(f"The baselines on {name}", caption, [row("this model", metrics, {}), *rivals]))
     if len(risks) > 1:
         tables.append(_risks_table(name, risks))
     return tables
@@ -166,4 +160,4 @@ def stress_summary(record: Record) -> Table:
         | {column: fmean(shift[key] for shift in each["shifts"][1:]) for column, key in columns.items()}
         for each in [record, *record["runners_up"]]
     ]
-    return Table("Over all corruptions", "The winner, and then the runners-up.", rows)
+    return Table("Over all corruptions", "The model, and then the runners-up.", rows)

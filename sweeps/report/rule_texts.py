@@ -38,7 +38,7 @@ def referred_text(rule: Rule) -> str:
     '5% to 100%'
     """
     if (risks := rule.referred_risks()) is None:
-        return f"{rule.score.name} from {exact_text(rule.threshold)}"
+        return f"{rule.score.title} from {exact_text(rule.threshold)}"
     if risks[1] - risks[0] < _NARROWEST:
         return f"none; cut at {risk_texts(risks[0])[0]}"
     return " to ".join(risk_texts(*risks))

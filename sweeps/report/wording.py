@@ -1,9 +1,5 @@
-"""A verdict in sentences, for the terminal, the report and the model card alike."""
+"""The sentences that go with a verdict, for the terminal, the report and the model card alike."""
 
-import math
-
-from sweeps.evaluation.results import ALL
-from sweeps.report.formats import cell_text
 from sweeps.report.rule_texts import rule_text
 from sweeps.report.vocabulary import unit_of, vocabulary_of
 from sweeps.selection.verdict import Verdict
@@ -13,17 +9,18 @@ from uqtrain.metrics import METRICS
 _MAX_NAMED = 5
 
 
-def answer(verdict: Verdict) -> str:
-    test, words = {name: cell_text(each) for name, each in verdict.test.items()}, vocabulary_of(verdict.sweep)
-    figures = [f"accuracy {test['accuracy']}", f"UAcc {test['uacc']}", f"USen {test['usen']}"]
-    if verdict.criteria.has_cut:
-        figures[:2] = [f"sensitivity {test['sensitivity']}", f"specificity {test['specificity']}"]
-    if verdict.criteria.aims:
-        figures = [f"{word} {test[name]}" for name, word in triage_rates(verdict).items()]
-    if words.overall == "auroc":
-        figures.insert(0, f"a mean AUROC of {test['auroc']}")
-    basis = evidence(verdict)
-    return f"{opening(verdict)}. {in_a_thousand(verdict)} {basis[0].upper()}{basis[1:]}, it has {all_of(figures)}."
+def sentence(text: str, *, capital: bool = True) -> str:
+    return f"{text[0].upper() if capital else text[0]}{text[1:]}."
+
+
+def metric_word(metric: str) -> str:
+    """Return its title as it stands inside a sentence.
+
+    >>> metric_word("balanced_accuracy"), metric_word("auroc"), metric_word("brier")
+    ('balanced accuracy', 'AUROC', 'Brier')
+    """
+    title = METRICS[metric].title
+    return title if metric == "brier" or not title[1:].islower() else title.lower()
 
 
 def triage_rates(verdict: Verdict) -> dict[str, str]:
@@ -39,16 +36,15 @@ def in_a_thousand(verdict: Verdict) -> str:
     if verdict.sweep.manifest.task.n_outcomes == 2:
         what = words.classes if positive is None else f"“{positive}” cases"
         wrong += f": {test['overlooked']:.1f} overlooked {what} and {test['false_alarms']:.1f} false alarms"
-    if not verdict.criteria.aims:
-        refers = f"Of 1,000 {words.decisions}, it refers {1000 - test['coverage']:.0f} to a person"
-        return f"{refers}. Of its own answers, {wrong}."
-    out, referred, ruled_in = (1000 * each.mean for each in verdict.zones[ALL])
+    if verdict.case_zones is None:
+        return f"Of 1,000 cases, it refers {1000 - test['coverage']:.0f} to a person. Of its own answers, {wrong}."
+    out, referred, ruled_in = (1000 * each.mean for each in verdict.case_zones)
     differs = ""
     if verdict.unmet and verdict.sweep.manifest.design.tests_out_of_fold:  # A limit may be found in some folds only.
         differs = "The figures are of choices made without each fold, whose limits may differ from these. "
     if verdict.findings:
         return differs + (
-            f"Of 1,000 cases, nobody need read {out + ruled_in:.0f}, of which {out:.0f} have every finding ruled out. "
+            f"Of 1,000 cases, a person must read {referred:,.0f}, and every finding is ruled out in {out:,.0f}. "
             f"Of 1,000 decisions on a finding, {1000 - test['coverage']:.0f} are referred and {wrong}."
         )
     decided = [f"rules out {out:.0f}" if aim.rules_out else f"rules in {ruled_in:.0f}" for aim in verdict.criteria.aims]
@@ -74,7 +70,7 @@ def guarantee(verdict: Verdict) -> list[str]:
         model = (
             "the final model" if verdict.seed is None else f"seed {verdict.sweep.manifest.seed_number(verdict.seed)}"
         )
-        return [f"The guarantee is exact for {model}, from calibration rows: {claim}."]
+        return [f"The guarantee is exact for {model}, from reserved rows: {claim}."]
     return [
         f"The guarantee is approximate: {claim}. Its rows also chose the model; with split.calibration it is exact."
     ]
@@ -90,7 +86,8 @@ def evidence(verdict: Verdict) -> str:
     if not design.tests_out_of_fold:
         return f"on test rows, over {counted(verdict.seeds, 'seed')}"
     where = f"at {len(verdict.sites)} held-out sites" if design.sites else "out of fold"
-    return f"on {counted(verdict.patients, 'patient')} {where}, corrected for the choice"
+    chosen = "the choice of its rule" if verdict.choice.is_named else "the choice"
+    return f"on {counted(verdict.patients, 'patient')} {where}, corrected for {chosen}"
 
 
 def opening(verdict: Verdict) -> str:
@@ -131,8 +128,8 @@ def remarks(verdict: Verdict, *, with_causes: bool = True) -> list[str]:
             "The test figures are optimistic: test rows differ by seed, so one seed's took part in the choice as "
             "another's validation rows."
         )
-    if not verdict.choice.complete:
-        lines.append("The sweep is unfinished: no configuration has all its seeds yet.")
+    if verdict.choice.is_named:
+        lines.append("Picking a model by its test figures flatters them, and they are not corrected for that.")
     lines += _ties(verdict)
     failed = [config for config in sweep.configurations if config.failed]
     lines += [f"Failed: {sweep.name(each)}. {each.cause if with_causes else ''}" for each in failed[:_MAX_NAMED]]
@@ -157,22 +154,12 @@ def recalibration(verdict: Verdict) -> list[str]:
 
 def _folds(verdict: Verdict) -> list[str]:
     design, lines = verdict.sweep.manifest.design, []
-    if design.tests_out_of_fold:
+    if design.tests_out_of_fold and not verdict.choice.is_named:
         part = "site" if design.sites else "fold"
         lines.append(
             f"There is no test set. Each {part} is judged by the model and the rule that are chosen without it, so the "
             "test figures are those of the whole choice. The validation figures are the winner's own, and flatter it."
         )
-    if verdict.sites:
-        overall = next(iter(triage_rates(verdict)), vocabulary_of(verdict.sweep).overall)
-        known = [site for site in verdict.sites if not math.isnan(site.metrics[overall].mean)]
-        ordered = sorted((site.metrics[overall].mean, site.name) for site in known)
-        if ordered:
-            (low, worst), (high, best) = ordered[0], ordered[-1]
-            lines.append(
-                f"{METRICS[overall].title} runs from {low:.3f} at {worst} to {high:.3f} at {best}. A new site may lie "
-                "anywhere in that range, or outside it."
-            )
     if verdict.share_of_wins is not None and len(verdict.choice.ranking) > 1:
         unstable = (
             " The choice is unstable: other patients might well pick another model."
@@ -185,7 +172,7 @@ def _folds(verdict: Verdict) -> list[str]:
 
 def _ties(verdict: Verdict) -> list[str]:
     choice, margin = verdict.choice, f"{verdict.criteria.tie_margin:g}"
-    if len(choice.ranking) < 2 or verdict.unmet:
+    if len(choice.ranking) < 2 or verdict.unmet or choice.is_named:
         return []
     if not choice.tied:
         return [f"No runner-up is shown to be tied (within {margin}), which is not to say that each is worse."]

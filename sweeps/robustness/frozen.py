@@ -44,10 +44,14 @@ def session_for(
 
 def about_choice(choice: Choice, seeds: int, *, is_final: bool) -> dict[str, Any]:
     guard = choice.winner.evaluation.sweep.spec.guard
-    return choice.winner.as_json() | {
+    return about_model(choice.winner) | {
         "rules": str(choice.criteria),
         "seeds": seeds,
         "guard": guard.model_dump() if guard else None,
         "final": is_final,
-        "rule": rule_text(choice.winner.rule, choice.results.manifest.positive_name),
     }
+
+
+def about_model(candidate: Candidate) -> dict[str, Any]:
+    positive = candidate.evaluation.sweep.manifest.positive_name
+    return candidate.as_json() | {"rule": rule_text(candidate.rule, positive)}

@@ -1,6 +1,5 @@
 """Whether a class or finding is as common in outside data as in the sweep's."""
 
-import math
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +10,7 @@ from uqtrain.data import UNKNOWN
 from uqtrain.metrics import Predictions
 from uqtrain.metrics.calibration import risks_and_events
 from uqtrain.metrics.intervals import share_estimate
-from uqtrain.metrics.statistics import Estimate, defined_mean
+from uqtrain.metrics.statistics import defined_mean, is_clearly_above
 from uqtrain.metrics.variance import Design
 
 
@@ -24,11 +23,14 @@ def prevalence(sweep: SweepState, label: int, predictions: Predictions, design: 
     return {
         "outside": asdict(outside),
         "internal": asdict(internal),
-        "differs": _is_above(outside, internal) or _is_above(internal, outside),
+        "differs": is_clearly_above(outside, internal) or is_clearly_above(internal, outside),
         "mean_risk": float(defined_mean(predictions.mean(risks))),
     }
 
 
-def _is_above(first: Estimate, second: Estimate) -> bool:
-    """Return whether Newcombe's interval of their difference lies above 0."""
-    return first.mean - second.mean > math.hypot(first.mean - first.low, second.high - second.mean)
+def majority(sweep: SweepState, labels: np.ndarray | None) -> dict[str, Any] | None:
+    """Return the commonest outside class and its share, which is the accuracy of always naming it."""
+    if labels is None or sweep.manifest.task.is_multilabel:
+        return None
+    counts = np.bincount(labels)
+    return {"class": sweep.classes[counts.argmax()], "share": float(counts.max() / len(labels))}

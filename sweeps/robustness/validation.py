@@ -1,5 +1,6 @@
 """The frozen choice on another source's data."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -16,15 +17,18 @@ from sweeps.evaluation.results import ALL, Results
 from sweeps.evaluation.risks import risk_views, risks_of
 from sweeps.replay import RowSets, stored_problem
 from sweeps.report.risks import OF_A_RISK
+from sweeps.report.site_texts import site_text
 from sweeps.representations import encoder_of, guard_backbone, new_images_in, weights_of
-from sweeps.robustness.frozen import about_choice, seeds_to_use, session_for
-from sweeps.robustness.prevalence import prevalence
+from sweeps.robustness.frozen import about_choice, about_model, seeds_to_use, session_for
+from sweeps.robustness.prevalence import majority, prevalence
 from sweeps.scheduling.applying import Applied, apply
 from sweeps.scheduling.preparation import extracting
 from sweeps.selection.baselines import as_json, compared_metrics
 from sweeps.selection.candidates import Candidate
 from sweeps.selection.caveats import backbones_of
+from sweeps.selection.checks import Check, store
 from sweeps.selection.choice import Choice
+from sweeps.selection.transfer import Transfer
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError, a_few, counted, option
 from uqtrain.learner import Representation
@@ -51,7 +55,7 @@ def validate(
     labelled: bool,
     address: str | None,
 ) -> dict[str, Any]:
-    """What `validate --json` prints. It is stored under its name, in place of any earlier one."""
+    """What `validate --json` prints. It is stored under its name, for the model that it judged."""
     name, winner = _name(name, source), choice.winner
     baselines = [each for each in choice.baselines if each.config is not winner.config]
     is_final = seeds is None and results.manifest.design.default_seed is None
@@ -122,9 +126,19 @@ def validate(
         "warnings": list(leaks.values()),  # Unlike the notes they name no case, so every report shows them.
         **about_choice(choice, seeds, is_final=is_final),
         "risks": [] if data.labels is None else [_risks(winner, applied, data, view) for view in risk_views(winner)],
+        "majority": majority(results, data.labels),
     }
-    results.folder.write_check(f"outside/{name}", record)
+    transfer = Transfer(Check(record, record, is_current=True), choice.criteria.aimed_rates)
+    record |= {"outcome": transfer.outcome, "summary": site_text(transfer)}
+    where = str(source.absolute()) if isinstance(source, Path) else None
+    store(results, f"outside/{name}", record | {"data": _digest(data), "source": where})
     return record
+
+
+def _digest(data: OutsideData) -> str:
+    """Return what tells the same cases under another name. Images go by their files, as their features vary."""
+    cases = "\n".join(str(path.resolve()) for path in data.paths).encode() or data.features.tobytes()
+    return hashlib.sha256(cases).hexdigest()[:16]
 
 
 def _name(given: str | None, source: Path | pd.DataFrame) -> str:
@@ -191,7 +205,7 @@ def _baseline(
     leads = {} if data.labels is None else paired_differences(next(sides), next(sides), _design(data), metrics)
     return {
         "method": baseline.config.params["method"],
-        **baseline.as_json(),
+        **about_model(baseline),
         "metrics": _figures(baseline, applied, data),
         "internal": as_json(estimates(baseline, "test", metrics=metrics)),
         "difference": {name: asdict(each.difference) for name, each in leads.items()},

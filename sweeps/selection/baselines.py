@@ -1,12 +1,16 @@
 """A model beside the baselines and the majority class, on test rows."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+from scipy.special import ndtri
 
 from sweeps.definition.requirement import Requirement
 from sweeps.evaluation.estimates import against_majority, differences, estimates
 from sweeps.selection.candidates import Candidate
 from sweeps.selection.choice import Choice
+from uqtrain.metrics import METRICS
 from uqtrain.metrics.statistics import Estimate
 
 _OF_ANY_MODEL = ("accuracy", "uacc", "usen", "coverage", "missed", "augrc", "auroc")
@@ -29,6 +33,37 @@ class Comparison:
 
     def figures(self) -> dict[str, Any]:
         return {"test": as_json(self.test), "difference": as_json(self.difference)}
+
+
+class Standing(NamedTuple):
+    """The metrics in which a model is clearly better than another, and those in which it is clearly worse."""
+
+    better: list[str]
+    worse: list[str]
+
+    @property
+    def outcome(self) -> Literal["better", "worse", "mixed", "undecided"]:
+        if self.better:
+            return "mixed" if self.worse else "better"
+        return "worse" if self.worse else "undecided"
+
+
+def standing(leads: Mapping[str, Estimate], metrics: Sequence[str]) -> Standing:
+    """Weigh a model's paired leads. Each interval is widened, after Bonferroni, since any one of them can decide."""
+    metrics = list(dict.fromkeys(metrics))
+    widening = ndtri(0.025 / len(metrics)) / ndtri(0.025)
+
+    def side(name: str, widening: float) -> int:
+        lead = leads[name]
+        low, high = (lead.mean + widening * (end - lead.mean) for end in (lead.low, lead.high))
+        return METRICS[name].sign * (1 if low > 0 else -1 if high < 0 else 0)
+
+    sides = {name: side(name, widening) for name in metrics}
+    decided = {name: each for name, each in sides.items() if each}
+    # Any model misses fewer errors if it refers more cases, so that alone shows nothing.
+    if decided.keys() == {"missed"} and side("coverage", 1) == -sides["missed"]:
+        sides["coverage"] = -sides["missed"]
+    return Standing([name for name in sides if sides[name] > 0], [name for name in sides if sides[name] < 0])
 
 
 def as_json(figures: dict[str, Estimate]) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """What should give a reader pause about a choice, in sentences. Most functions return one, or None."""
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -8,70 +11,136 @@ from sweeps.definition.pretraining import leak_warnings, listed_paths, public_se
 from sweeps.definition.spec import RuleChanges
 from sweeps.evaluation.estimates import estimates
 from sweeps.evaluation.results import ALL
-from sweeps.selection.baselines import Comparison
+from sweeps.selection.baselines import Comparison, Standing
 from sweeps.selection.candidates import Candidate, missed_by_seed
+from sweeps.selection.checks import Check
 from sweeps.selection.choice import Choice
+from sweeps.selection.commands import Command, command
 from sweeps.selection.criteria import Criteria
 from sweeps.selection.disparities import subgroups_served_worse
-from sweeps.selection.guarantees import Certificate, too_few_cases
+from sweeps.selection.guarantees import Certificate, lack_of_patients, too_few_cases
 from sweeps.selection.suggestions import RARELY_PREDICTED, TRIAGE, most_referred, suggestion
+from sweeps.selection.transfer import MATERIAL_FALL, Transfer
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
 from uqtrain.errors import a_few
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.predictions import ratio
 
+if TYPE_CHECKING:
+    from sweeps.selection.verdict import Verdict
+
 RARELY_FLAGGED = 1 / 3
 FEW_ERRORS = 10
 FAR_FROM_THE_MEAN = 0.2  # In the share that one seed refers.
 _MIN_WRONG_CASES = 3  # To say anything of a class's errors.
-_MAX_CLAUSES = 3
+_MAX_CLAUSES = 2
 _SETS_OF_TWO = (
     "A prediction set may hold both classes for a case that is not referred, so act on the column “decision”. With two "
     "classes, a triage (--rule-out and --rule-in) does the work of sets and of referral in one rule."
 )
 
 
-def warnings_of(
-    winner: Candidate,
-    choice: Choice,
-    baselines: list[Comparison],
-    majority: Comparison,
-    seed: int | None,
-    certificate: Certificate | None,
-) -> list[str]:
-    """Return the sentences. `seed` is the one whose model is meant."""
+class Caveat(NamedTuple):
+    """A warning, and a command that cures its cause or shows more of it.
+
+    Attributes:
+        is_cure: Whether the command's options are other rules, which were tried and do better.
+        is_minor: Whether the verdict's own lines say enough of it.
+    """
+
+    text: str
+    command: Command | None = None
+    is_cure: bool = False
+    is_minor: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.text} Consider {self.command.options}." if self.is_cure and self.command else self.text
+
+
+def caveats_of(verdict: "Verdict") -> list[Caveat]:
+    """Return them, worst first: what makes the model unsafe, useless, unfair, and then only uncertain."""
+    winner, choice, seed, certificate = verdict.winner, verdict.choice, verdict.seed, verdict.certificate
     criteria, evaluation = choice.criteria, winner.evaluation
-    of_the_rule = [_test_falls_short(winner, criteria), _zones_mislead(winner, criteria)]
     if evaluation.findings:
-        of_the_rule += [_findings_at_chance(winner), _few_test_cases(winner)]
+        of_the_rule, of_the_evidence = [_findings_at_chance(winner)], _few_test_cases(winner)
     elif criteria.aims:
-        of_the_rule.append(_few_test_cases(winner))
+        of_the_rule, of_the_evidence = [], _few_test_cases(winner)
     else:
-        of_the_rule += [_classes_not_predicted(winner, choice), _errors_not_flagged(winner, choice)]
-        of_the_rule += [_referral_at_chance(winner), _few_test_errors(winner)]
-    # A cut gives up accuracy on purpose, and a triage answers only for some.
-    overall = "auroc" if criteria.aims else "balanced_accuracy" if criteria.has_cut else "accuracy"
-    is_certified = certificate is not None and certificate.threshold is not None
+        of_the_rule, of_the_evidence = [_referral_at_chance(winner)], _few_test_errors(winner)
+    has_one_cut = not (evaluation.findings or criteria.aims)
     by_seed = replace(winner, evaluation=evaluation.unpooled())
     if seed is not None:
         evaluation.outcome(seed)  # It refuses a seed that is not there.
     coverage, by_class = criteria.changes.sets, bool(criteria.changes.sets_by_class)
-    sentences = [
+    found = [
+        *(_failed_outside(each, choice) for each in verdict.transfers),
         *_backbones_saw_the_images(winner),
-        str(certificate) if certificate and not is_certified else None,
-        _refers_nearly_all(winner, choice),
+        *lack_of_patients(winner, criteria, seed),
+        str(certificate) if certificate and not verdict.is_certified else None,
         _rows_exceed_the_bound(certificate, choice) if certificate else None,
-        _no_better_than_majority(majority, overall),
-        _no_better_than_baselines(baselines, "coverage" if is_certified else criteria.objectives[0]),
-        _networks_lose(choice),
+        _test_falls_short(winner, criteria),
+        _zones_mislead(winner, criteria),
+        _classes_not_predicted(winner, choice) if has_one_cut else None,
+        _refers_nearly_all(winner, choice),
+        _no_better_than_majority(verdict.majority, verdict.overall),
+        _sites_fall_behind(verdict),
+        *_worse_than_baselines(verdict.standings, choice),
+        *(_lost_outside(each, choice) for each in verdict.transfers),
+        *(_not_tested_outside(each, choice) for each in verdict.checks.of_other_models(winner)),
         *of_the_rule,
+        _errors_not_flagged(winner, choice) if has_one_cut else None,
         subgroups_served_worse(winner),
         *([] if seed is None else [_seed_falls_short(by_seed, criteria, seed), _seed_refers_otherwise(by_seed, seed)]),
+        of_the_evidence,
         too_few_cases(evaluation.sweep, evaluation.outcome(seed), coverage, by_class=by_class) if coverage else None,
         _SETS_OF_TWO if coverage and evaluation.sweep.manifest.positive_name is not None else None,
+        _no_better_than_baselines(verdict.standings, verdict.weighed[0]),
+        _networks_lose(choice),
     ]
-    return [sentence for sentence in sentences if sentence]
+    caveats = [Caveat(each) if isinstance(each, str) else each for each in found if each]
+    return [each._replace(command=each.command or command("report", choice)) for each in caveats]
+
+
+def _with_cure(text: str, cure: Command | None) -> Caveat:
+    return Caveat(text, cure, is_cure=cure is not None)
+
+
+def _failed_outside(transfer: Transfer, choice: Choice) -> Caveat | None:
+    if transfer.outcome != "failed":
+        return None
+    name, source = transfer.check.name, transfer.check.stored.get("source")
+    text = f"It failed at {name}. Do not use it there unless it is adapted to that site's cases."
+    if source is None:
+        return Caveat(text)
+    model = f"model-{choice.winner.config.id}"  # Only this configuration's export is replaced.
+    adapt = shlex.join(["uqsweep", "adapt", model, source, "--out", f"model-{name}"])
+    return Caveat(text, command("export", choice, "--out", model, "--force", then=adapt))
+
+
+def _lost_outside(transfer: Transfer, choice: Choice) -> Caveat | None:
+    if not (rivals := transfer.lost_to):
+        return None
+    text = f"At {transfer.check.name}, {a_few([each['method'] for each in rivals])} did clearly better."
+    return Caveat(text, command("best", choice, "--config", rivals[0]["config_id"]))
+
+
+def _not_tested_outside(check: Check, choice: Choice) -> Caveat:
+    failed = "failed" if Transfer(check).outcome == "failed" else "was"
+    text = f"It has not been tested at {check.name}, where {check.record['configuration']} {failed}."
+    if (source := check.record.get("source")) is None:
+        return Caveat(text, command("best", choice, "--config", check.record["config_id"]))
+    named = ["--config", choice.winner.config.id] if choice.is_named else []
+    return Caveat(text, Command("validate", shlex.join([source, "--name", check.name, *named])))
+
+
+def _sites_fall_behind(verdict: "Verdict") -> str | None:
+    metric = "auroc" if verdict.criteria.has_cut else "accuracy"
+    figures, usual = {site.name: site.metrics[metric] for site in verdict.sites}, verdict.test[metric].mean
+    behind = [f"{name} ({own.mean:.3f})" for name, own in figures.items() if own.high < usual - MATERIAL_FALL]
+    if not behind:
+        return None
+    return f"{METRICS[metric].title} is clearly lower at {a_few(behind)} than over all sites ({usual:.3f})."
 
 
 def backbones_of(sweep: SweepState, config: Configuration) -> set[str]:
@@ -175,16 +244,24 @@ def _no_better_than_majority(majority: Comparison, metric: str) -> str | None:
     )
 
 
-def _no_better_than_baselines(baselines: list[Comparison], objective: str) -> str | None:
-    sign, unbeaten = METRICS[objective].sign, {}
-    for baseline in baselines:
-        lead = baseline.difference[objective]
-        if not baseline.is_winner and not min(sign * lead.low, sign * lead.high) > 0:
-            unbeaten[baseline.name] = sign * lead.mean
-    if not unbeaten:
+def _worse_than_baselines(standings: Sequence[tuple[Comparison, Standing]], choice: Choice) -> list[Caveat]:
+    return [
+        Caveat(
+            f"On test rows {baseline.name} is clearly better in {a_few([METRICS[m].title for m in own.worse])}.",
+            command("best", choice, "--config", baseline.config_id),
+        )
+        for baseline, own in standings
+        if own.outcome == "worse"
+    ]
+
+
+def _no_better_than_baselines(standings: Sequence[tuple[Comparison, Standing]], objective: str) -> Caveat | None:
+    if not (unbeaten := [baseline for baseline, own in standings if own.outcome in {"undecided", "mixed"}]):
         return None
-    phrase = _not_better(max(unbeaten.values()))
-    return f"The chosen model is {phrase} {_any_of([*unbeaten])} in test {METRICS[objective].title}."
+    phrase = _not_better(max(METRICS[objective].sign * each.difference[objective].mean for each in unbeaten))
+    return Caveat(
+        f"The chosen model is {phrase} {_any_of([each.name for each in unbeaten])} on test rows.", is_minor=True
+    )
 
 
 def _any_of(names: list[str]) -> str:
@@ -195,7 +272,7 @@ def _not_better(lead: float) -> str:
     return "not shown to be better than" if lead > 0 else "no better than"
 
 
-def _networks_lose(choice: Choice) -> str | None:
+def _networks_lose(choice: Choice) -> Caveat | None:
     networks = [c for c in [*choice.ranking, *choice.behind] if "epochs" in c.config.params and not c.config.baseline]
     ahead = (
         choice.ranking[: choice.ranking.index(networks[0])]
@@ -207,23 +284,24 @@ def _networks_lose(choice: Choice) -> str | None:
     metric = METRICS[choice.criteria.objectives[0]]
     ours, theirs = (metric.sign * each.objective_values[0] for each in (networks[0], better[0]))
     names = _any_of([each.config.label for each in better])
+    why = f"has validation {metric.title} {ours:.4f}, against {theirs:.4f}"
     if networks[0].broken:
-        return f"No network beats {names}: the best falls short of {a_few(networks[0].broken)}."
-    return f"No network beats {names}: the best has validation {metric.title} {ours:.4f}, against {theirs:.4f}."
+        why = f"falls short of {a_few(networks[0].broken)}"
+    return Caveat(f"No network beats {names}: the best {why}.", is_minor=True)
 
 
-def _classes_not_predicted(winner: Candidate, choice: Choice) -> str | None:
+def _classes_not_predicted(winner: Candidate, choice: Choice) -> Caveat | None:
     confusion, classes = winner.evaluation.predictions("validation").confusion.sum(0), winner.evaluation.sweep.classes
     rare = np.flatnonzero(confusion.sum(0) < RARELY_PREDICTED * confusion.sum(1))
     if not len(rare):
         return None
     found = [f"{classes[c]} (sensitivity {confusion[c, c] / confusion[c].sum():.2f})" for c in rare]
     weights = "training with class weights" if winner.evaluation.sweep.manifest.imported else "class_weight: balanced"
-    cure = suggestion(choice, TRIAGE) if len(classes) == 2 else f" Consider {weights}."
-    return f"The chosen model almost never predicts {a_few(found)}.{cure}"
+    text = f"The chosen model almost never predicts {a_few(found)}."
+    return _with_cure(text, suggestion(choice, TRIAGE)) if len(classes) == 2 else Caveat(f"{text} Consider {weights}.")
 
 
-def _errors_not_flagged(winner: Candidate, choice: Choice) -> str | None:
+def _errors_not_flagged(winner: Candidate, choice: Choice) -> Caveat | None:
     evaluation, predictions = winner.evaluation, winner.evaluation.predictions("validation")
     wrong = predictions.wrong & (predictions.weights > 0)
     flagged, groups = predictions.flagged_by(winner.rule), evaluation.sweep.groups[evaluation.rows("validation")]
@@ -239,28 +317,28 @@ def _errors_not_flagged(winner: Candidate, choice: Choice) -> str | None:
     listed = a_few([f"{name} ({shares[name]:.0%})" for name in worst])
     kept = [*map(str, choice.criteria.requirements)]
     cure = suggestion(choice, RuleChanges(require=[*kept, f"usen[{worst[0]}]>=0.5"]), TRIAGE)
-    return f"Errors are rarely flagged where the true class is {listed}.{cure}"
+    return _with_cure(f"Errors are rarely flagged where the true class is {listed}.", cure)
 
 
-def _refers_nearly_all(winner: Candidate, choice: Choice) -> str | None:
+def _refers_nearly_all(winner: Candidate, choice: Choice) -> Caveat | None:
     criteria, most = choice.criteria, most_referred(choice.criteria)
     why = "A person is spared almost nothing."
     why += "" if criteria.aims else " Its UAcc and USen then say little, and UAcc favours the least accurate model."
     predictions = winner.predictions("validation")
     referred = [part.thresholds_reached > 0 for part in predictions.parts]
-    if (cases := float(predictions.mean(np.any(referred, 0)).mean())) < most:
+    if predictions.mean(np.any(referred, 0)).mean() < most:
         return None
     if not winner.findings:
-        cure = "" if criteria.aims else suggestion(choice, TRIAGE, RuleChanges(refer=0.2))
-        return f"The chosen rule refers {cases:.0%} of cases. {why}{cure}"
+        cure = None if criteria.aims else suggestion(choice, TRIAGE, RuleChanges(refer=0.2))
+        return _with_cure(f"The chosen rule refers nearly all cases. {why}", cure)
     shares = dict(
         zip(winner.evaluation.sweep.classes, (predictions.mean(each).mean() for each in referred), strict=True)
     )
-    worst = [f"{name} ({share:.0%})" for name, share in shares.items() if share >= most]
-    films = f"The chosen rules refer {cases:.0%} of cases for at least one finding"
+    worst = [name for name, share in shares.items() if share >= most]
+    films = "The chosen rules refer nearly all cases for at least one finding"
     if not worst:
-        return f"{films}, so a person must read nearly all."
-    return f"{films}, and nearly all for {a_few(worst, 6)}. {why}"
+        return Caveat(f"{films}, so a person must still read them.")
+    return Caveat(f"{films}, and nearly all for {a_few(worst, 6)}. {why}")
 
 
 def _referral_at_chance(winner: Candidate) -> str | None:
@@ -275,15 +353,16 @@ def _referral_at_chance(winner: Candidate) -> str | None:
     )
 
 
-def _rows_exceed_the_bound(certificate: Certificate, choice: Choice) -> str | None:
+def _rows_exceed_the_bound(certificate: Certificate, choice: Choice) -> Caveat | None:
     if certificate.row_errors <= certificate.max_risk * certificate.certain_rows:
         return None
     cure = suggestion(
         choice, RuleChanges(by=["coverage"], require=[f"rcc>={1 - certificate.max_risk:g}"], thresholds="auto")
     )
-    return (
+    return _with_cure(
         f"The bound of {certificate.max_risk * 100:g}% is for one row of each patient, and does not hold for all rows: "
-        f"{certificate.row_errors / certificate.certain_rows:.1%} of the certain calibration rows are wrong.{cure}"
+        f"{certificate.row_errors / certificate.certain_rows:.1%} of the certain reserved rows are wrong.",
+        cure,
     )
 
 

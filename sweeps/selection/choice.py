@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Choice:
         tied: The runners-up that are shown, with 95% confidence, to be within the tie margin.
         front: With several objectives, the qualifying pairs of configuration and threshold that none beats.
         complete: Whether the finalists have all the seeds that the sweep asks for.
+        named: A model that the user named. It takes the place of the winner, and the ranking stays as it is.
     """
 
     criteria: Criteria
@@ -37,11 +39,22 @@ class Choice:
     front: list[Candidate]
     complete: bool
     results: Results
+    named: Candidate | None = None
+
+    def about(self, name: str | None) -> Self:
+        """Return the choice with the configuration of this id or name in the winner's place, if one is given."""
+        if name is None or (config := self.results.find(name)) is self.ranking[0].config:
+            return self
+        return replace(self, named=assess(self.results.of(config), self.criteria))
+
+    @property
+    def is_named(self) -> bool:
+        return self.named is not None
 
     @cached_property
     def leader(self) -> Candidate:
         """The best, or the nearest if none meets the requirements. Its test figures allow for the whole choice."""
-        return replace(self.ranking[0], chosen_without=cache(self._winners_without_each_part))
+        return self.named or replace(self.ranking[0], chosen_without=cache(self._winners_without_each_part))
 
     @cached_property
     def winner(self) -> Candidate:
@@ -89,7 +102,9 @@ class Choice:
     @property
     def cheapest(self) -> Candidate:
         """Of the winner and those tied with it."""
-        return min([self.winner, *self.tied], key=lambda candidate: candidate.config.cost)
+        return min(
+            [self.ranking[0] if self.named else self.winner, *self.tied], key=lambda candidate: candidate.config.cost
+        )
 
 
 def choose(results: Results, criteria: Criteria | None = None) -> Choice:

@@ -79,6 +79,12 @@ class Criteria:
         return rules | ({self.budget: Requirement("coverage", ">=", 1 - self.refer)} if self.refer else {})
 
     @property
+    def aimed_rates(self) -> list[Requirement]:
+        """What the limits or the cut are set to reach, for the positive class."""
+        point = [self.operating_point] if self.operating_point and self.operating_point.class_name is None else []
+        return [*map(Requirement.of_aim, self.aims), *point]
+
+    @property
     def budget(self) -> str:
         """The name of the rule on the share referred, if there is one."""
         return f"referred<={self.refer:g}" if self.refer else ""

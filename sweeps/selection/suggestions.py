@@ -3,6 +3,7 @@
 from sweeps.definition.spec import RuleChanges
 from sweeps.selection.candidates import assess
 from sweeps.selection.choice import Choice, ranked
+from sweeps.selection.commands import Command, rule_options
 from sweeps.selection.criteria import Criteria
 
 TRIAGE = RuleChanges(rule_out="sensitivity>=0.95", rule_in="specificity>=0.9")
@@ -14,8 +15,8 @@ def most_referred(criteria: Criteria) -> float:
     return 0.9 if criteria.aims else 0.8
 
 
-def suggestion(choice: Choice, *others: RuleChanges) -> str:
-    """Return a sentence, after a space, with all the options for the first of these changes that is of use, or none."""
+def suggestion(choice: Choice, *others: RuleChanges) -> Command | None:
+    """Return `best` with all the options for the first of these changes that is of use, if one is."""
     results = choice.results
     for other in others:
         if other.aims and results.manifest.task.n_outcomes != 2:
@@ -29,5 +30,5 @@ def suggestion(choice: Choice, *others: RuleChanges) -> str:
         if not winner.shortfall and 1 - winner.values("coverage").mean() < most_referred(criteria):
             is_predicted = predictions.confusion.sum((0, 1)) >= RARELY_PREDICTED * predictions.confusion.sum((0, 2))
             if criteria.aims or is_predicted.all():
-                return f" Consider {'--reset ' if results.saved_rules() else ''}{changes.as_options()}."
-    return ""
+                return Command("best", rule_options(choice, changes))
+    return None

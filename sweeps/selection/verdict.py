@@ -8,12 +8,14 @@ import numpy as np
 
 from sweeps.evaluation.estimates import design_of, estimates
 from sweeps.evaluation.results import ALL, SplitName
-from sweeps.selection.baselines import Comparison, as_json, beside_baselines, beside_majority
+from sweeps.selection.baselines import Comparison, Standing, as_json, beside_baselines, beside_majority, standing
 from sweeps.selection.candidates import Candidate, unmet
-from sweeps.selection.caveats import warnings_of
+from sweeps.selection.caveats import Caveat, caveats_of
+from sweeps.selection.checks import Check, Checks
 from sweeps.selection.choice import Choice
 from sweeps.selection.criteria import Criteria
-from sweeps.selection.guarantees import Certificate, certify, figures_on_test, lack_of_patients, with_guarantee
+from sweeps.selection.guarantees import Certificate, certify, figures_on_test, with_guarantee
+from sweeps.selection.transfer import Transfer
 from sweeps.store.state import SweepState
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.intervals import interval_estimates, metric_values, share_estimate
@@ -93,6 +95,26 @@ class Verdict:
     def baselines(self) -> list[Comparison]:
         return beside_baselines(self.winner, [*map(self._under_the_same_bound, self.choice.baselines)], self.choice)
 
+    @property
+    def is_certified(self) -> bool:
+        return self.certificate is not None and self.certificate.threshold is not None
+
+    @property
+    def overall(self) -> str:
+        """What judges it before referral. A cut gives up accuracy on purpose, and a triage answers only for some."""
+        return "auroc" if self.criteria.aims else "balanced_accuracy" if self.criteria.has_cut else "accuracy"
+
+    @property
+    def weighed(self) -> list[str]:
+        """The metrics by which it is set against a baseline, with the objective first."""
+        objective = "coverage" if self.is_certified else self.criteria.objectives[0]
+        return list(dict.fromkeys([objective, "auroc" if self.criteria.has_cut else "accuracy", "missed"]))
+
+    @cached_property
+    def standings(self) -> list[tuple[Comparison, Standing]]:
+        """How it stands to each baseline other than itself."""
+        return [(each, standing(each.difference, self.weighed)) for each in self.baselines if not each.is_winner]
+
     def _under_the_same_bound(self, baseline: Candidate) -> Candidate:
         """Return it at its own certified threshold, if the winner is at one. Without one, it must refer every case."""
         if (asked := self.certificate) is None or asked.threshold is None:
@@ -100,14 +122,18 @@ class Verdict:
         own = certify(baseline.evaluation, asked.max_risk, confidence=asked.confidence, seed=self.seed).threshold
         return baseline.with_threshold(min(0, baseline.evaluation.thresholds[0]) if own is None else own)
 
-    @cached_property
+    @property
     def zones(self) -> dict[str, Zones]:
-        """Those of a triage: of `ALL` cases, and then of each finding.
+        """Those of a triage: of `ALL` cases, and then of each finding."""
+        return self._zones if self.criteria.aims else {}
 
-        A case is ruled out if all its findings are, and referred if any is.
-        """
-        if not self.criteria.aims:
-            return {}
+    @property
+    def case_zones(self) -> Zones | None:
+        """Those of whole cases, under a triage or with findings. A case is referred if any of its findings is."""
+        return self._zones[ALL] if self.criteria.aims or self.winner.findings else None
+
+    @cached_property
+    def _zones(self) -> dict[str, Zones]:
         parts, design = self.winner.predictions("test").parts, design_of(self.winner, "test")
         referred = np.array([part.thresholds_reached > 0 for part in parts])
         ruled_in = np.array([part.predicted == part.positive for part in parts]) & ~referred
@@ -150,7 +176,8 @@ class Verdict:
     @cached_property
     def share_of_wins(self) -> float | None:
         """How often resamples of the patients pick the winner. It is known only where every patient is validated on."""
-        return self.choice.share_of_wins() if self.sweep.manifest.design.folds > 1 else None
+        is_known = self.sweep.manifest.design.folds > 1 and not self.choice.is_named
+        return self.choice.share_of_wins() if is_known else None
 
     @property
     def test_rows(self) -> float:
@@ -170,9 +197,31 @@ class Verdict:
         return figures_on_test(self.winner.evaluation, self.criteria)
 
     @cached_property
+    def checks(self) -> Checks:
+        return Checks.of(self.sweep)
+
+    @cached_property
+    def outside(self) -> list[Check]:
+        """What each outside site showed of this model."""
+        return self.checks.outside(self.winner)
+
+    @property
+    def stress(self) -> Check | None:
+        return self.checks.stress(self.winner)
+
+    @cached_property
+    def transfers(self) -> list[Transfer]:
+        """Whether it held at each outside site."""
+        return [Transfer(check, self.criteria.aimed_rates) for check in self.outside]
+
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        """All that should give a reader pause, worst first."""
+        return caveats_of(self)
+
+    @property
     def warnings(self) -> list[str]:
-        found = warnings_of(self.winner, self.choice, self.baselines, self.majority, self.seed, self.certificate)
-        return [*lack_of_patients(self.winner, self.criteria, self.seed), *found]
+        return list(map(str, self.caveats))
 
     @property
     def test_errors(self) -> float:
@@ -244,6 +293,13 @@ class Verdict:
             "triage": self._triage() if criteria.aims else None,
             "referred_risks": self.winner.rule.referred_risks() if manifest.positive_name else None,
             "recalibration": [asdict(each) for each in self.winner.evaluation.recalibrations],
+            "named": choice.is_named,
+            "against_baselines": {each.name: {"outcome": own.outcome, **own._asdict()} for each, own in self.standings},
+            "outside": [
+                {"name": each.check.name, "outcome": each.outcome, "faults": each.faults}
+                | {"at_this_rule": each.check.is_current, "metrics": each.check.record["metrics"]}
+                for each in self.transfers
+            ],
         }
 
     def _triage(self) -> dict[str, Any]:

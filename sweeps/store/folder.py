@@ -112,9 +112,9 @@ class SweepFolder:
             write_atomically(self.path / "rules.json", rules.model_dump_json(indent=2, exclude_none=True).encode())
 
     def read_checks(self) -> dict[str, dict[str, Any]]:
-        """What `validate` and `stress` have stored, under `outside/<name>` and `stress`. An undefined figure is NaN."""
+        """What `validate` and `stress` have stored, by the name of its file. An undefined figure is NaN."""
         checks = {}
-        for file in [*sorted(self.path.glob("outside/*.json")), *self.path.glob("stress.json")]:
+        for file in [*sorted(self.path.glob("outside/*.json")), *self.path.glob("stress*.json")]:
             name = file.relative_to(self.path).as_posix()
             with self._reading(name):
                 checks[name.removesuffix(".json")] = self._read_migrated(name)

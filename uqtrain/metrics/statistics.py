@@ -1,5 +1,6 @@
 """Means over the seeds in which a metric is defined, Student's t, and Holm's correction."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,11 @@ class Estimate:
     low: float
     high: float
     seeds: int
+
+
+def is_clearly_above(first: Estimate, second: Estimate) -> bool:
+    """Return whether Newcombe's interval for the difference of two independent estimates lies above 0."""
+    return first.mean - second.mean > math.hypot(first.mean - first.low, second.high - second.mean)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,174 @@
+"""The verdict on one screen. The terminal, the report, MLflow and the model card all show these words."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from sweeps.report.formats import Table, markdown_text
+from sweeps.report.headline_figures import Figure, headline_figures
+from sweeps.report.model_texts import model_text, short_name
+from sweeps.report.rule_texts import rule_text
+from sweeps.report.site_texts import site_text, sites_in_short
+from sweeps.report.wording import all_of, evidence, in_a_thousand, metric_word, sentence, triage_rates
+from sweeps.selection.baselines import Comparison, Standing
+from sweeps.selection.verdict import Verdict
+from uqtrain.errors import a_few
+
+MAX_WARNINGS = 3
+_MAX_SITES = 2
+_MAX_NAMED = 5
+_SIMPLEST = "logistic"
+_COUNTED = {"missed": "missed errors", "coverage": "referrals"}
+_WORST_FIRST = ["failed", "inconclusive", "held", "unlabelled"]
+
+
+class Line(NamedTuple):
+    label: str
+    text: str
+
+
+class Notice(NamedTuple):
+    """A warning, and a whole command that cures its cause or shows more of it."""
+
+    text: str
+    command: str | None
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What to use, what it does to 1,000 cases, whether it beats the baseline, and whether it held elsewhere.
+
+    Attributes:
+        is_sound: Whether it meets its requirements and has failed nowhere.
+        evidence: What the figures rest on, as a phrase.
+        warnings: The few worst. `more_warnings` has the rest.
+    """
+
+    headline: str
+    is_sound: bool
+    lines: list[Line]
+    figures: list[Figure]
+    evidence: str
+    warnings: list[Notice]
+    more_warnings: list[Notice]
+
+    @classmethod
+    def of(cls, verdict: Verdict, folder: str | None = None) -> Self:
+        """Return it with `folder`, quoted for a shell, in its commands. By default that is as the user gave it."""
+        sweep, folder = verdict.sweep, folder or verdict.sweep.folder.shown
+        rule = rule_text(verdict.winner.rule, sweep.manifest.positive_name)
+        lines = [
+            Line("Model", sentence(model_text(sweep, verdict.winner.config), capital=not sweep.manifest.imported)),
+            Line("Rule", f"It {rule.removeprefix('which ')}."),
+            Line("Cases", in_a_thousand(verdict)),
+            Line("Baseline", _against_baselines(verdict)),
+            *_elsewhere(verdict),
+        ]
+        notices = [Notice(each.text, each.command and each.command.on(folder)) for each in verdict.caveats]
+        shown = min(MAX_WARNINGS, sum(not each.is_minor for each in verdict.caveats))
+        is_sound = not verdict.unmet and not _failed_sites(verdict)
+        figures = headline_figures(verdict)
+        return cls(_headline(verdict), is_sound, lines, figures, evidence(verdict), notices[:shown], notices[shown:])
+
+    @property
+    def figures_table(self) -> Table:
+        rows = [
+            {"figure": each.title, "value": each.value, "95% interval": each.interval, "meaning": each.meaning}
+            for each in self.figures
+        ]
+        return Table("Test figures", sentence(self.evidence), rows)
+
+    def markdown(self) -> str:
+        lines = [f"**{markdown_text(self.headline)}**", ""]
+        lines += [f"- **{markdown_text(line.label)}:** {markdown_text(line.text)}" for line in self.lines]
+        lines += ["", f"Test figures, {markdown_text(self.evidence)}:", "", self.figures_table.markdown()]
+        for warning in self.warnings:
+            lines += [f"**Warning:** {markdown_text(warning.text)}", ""]
+            lines += [*(f"    {each}" for each in warning.command.splitlines()), ""] if warning.command else []
+        return "\n".join(lines)
+
+
+def _headline(verdict: Verdict) -> str:
+    name, choice = short_name(verdict.sweep, verdict.winner.config), verdict.choice
+    misses, failed = f"misses {a_few(verdict.unmet, _MAX_NAMED)}", a_few(_failed_sites(verdict), _MAX_NAMED)
+    if choice.is_named:
+        first = short_name(verdict.sweep, choice.ranking[0].config)
+        text = f"This is {name}, which you named. The sweep's choice is {first}."
+        text += f" This one {misses}." if verdict.unmet else ""
+    elif not choice.meets_requirements:
+        text = f"Nothing meets the requirements. The nearest is {name}{f', which {misses}' * bool(verdict.unmet)}."
+    elif verdict.unmet:
+        kind = "certified" if verdict.is_certified else "given"
+        text = f"The choice is {name}, but at its {kind} threshold it {misses}."
+    else:
+        text = f"Choose {name} only for cases like the sweep's." if failed else f"Choose {name}."
+    text += f" It failed at {failed}." if failed else ""
+    return text + ("" if choice.complete else " The sweep is unfinished.")
+
+
+def _failed_sites(verdict: Verdict) -> list[str]:
+    return [each.check.name for each in verdict.transfers if each.outcome == "failed"]
+
+
+def _against_baselines(verdict: Verdict) -> str:
+    """The simplest baseline gets its figures, and the others only their outcome."""
+    standings = sorted(verdict.standings, key=lambda each: each[0].name != _SIMPLEST)
+    own = next((each.name for each in verdict.baselines if each.is_winner), None)
+    if own == _SIMPLEST or (own and not standings):
+        first = "It is itself the simple baseline."
+    elif standings:
+        first = _beside(verdict, *standings.pop(0))
+    else:
+        first = _beside_majority(verdict)
+    words = {"better": "beats", "worse": "loses to"}
+    groups = {word: [each.name for each, its in standings if its.outcome == key] for key, word in words.items()}
+    clauses = [f"{word} {a_few(names)}" for word, names in groups.items() if names]
+    return f"{first} It {all_of(clauses)}." if clauses else first
+
+
+def _beside(verdict: Verdict, baseline: Comparison, standing: Standing) -> str:
+    better, worse = (all_of([_COUNTED.get(name, metric_word(name)) for name in each]) for each in standing)
+    opening = {
+        "better": f"Better than {baseline.name} in {better}",
+        "worse": f"Worse than {baseline.name} in {worse}",
+        "mixed": f"Better than {baseline.name} in {better}, and worse in {worse}",
+        "undecided": f"Not shown to be better than {baseline.name}",
+    }[standing.outcome]
+    overall = "auroc" if verdict.criteria.has_cut else "accuracy"
+    rates = [name for name in dict.fromkeys([overall, *standing.better, *standing.worse]) if name not in _COUNTED]
+    ours, theirs = verdict.test, baseline.test
+    figures = [f"{metric_word(name)} {ours[name].mean:.3f} against {theirs[name].mean:.3f}" for name in rates]
+    missed = [1000 * each["missed"].mean for each in (ours, theirs)]
+    referred = [1000 * (1 - each["coverage"].mean) for each in (ours, theirs)]
+    return (
+        f"{opening}: {', '.join(figures)}; per 1,000{' decisions' * bool(verdict.findings)}, {missed[0]:.1f} missed "
+        f"against {missed[1]:.1f}, and {referred[0]:,.0f} referred against {referred[1]:,.0f}."
+    )
+
+
+def _beside_majority(verdict: Verdict) -> str:
+    majority, metric = verdict.majority, verdict.overall
+    outcome = "Better" if majority.difference[metric].low > 0 else "Not shown to be better"
+    return (
+        f"None was trained. {outcome} than always naming “{majority.name}”: {metric_word(metric)} "
+        f"{verdict.test[metric].mean:.3f} against {majority.test[metric].mean:.3f}."
+    )
+
+
+def _elsewhere(verdict: Verdict) -> list[Line]:
+    transfers = sorted(verdict.transfers, key=lambda each: _WORST_FIRST.index(each.outcome))
+    told = transfers if len(transfers) <= _MAX_SITES else transfers[:1]
+    lines = _held_out_sites(verdict) + [Line("Outside", site_text(each)) for each in told]
+    if rest := transfers[len(told) :]:
+        lines.append(Line("Outside", sites_in_short(rest)))
+    return lines or [Line("Outside", "It has not been tested on another site's data.")]
+
+
+def _held_out_sites(verdict: Verdict) -> list[Line]:
+    metric = next(iter(triage_rates(verdict)), "auroc" if verdict.findings else "accuracy")
+    figures = [(site.metrics[metric].mean, site.name) for site in verdict.sites]
+    if not (known := sorted(each for each in figures if not math.isnan(each[0]))):
+        return []
+    (low, worst), (high, best) = known[0], known[-1]
+    text = f"{metric_word(metric)} runs from {low:.3f} at {worst} to {high:.3f} at {best}"
+    return [Line("Sites", f"{sentence(text)} A new site may lie anywhere in that range, or outside it.")]
