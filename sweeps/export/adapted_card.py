@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from sweeps.definition.reading import positive_class
-from sweeps.export.card import HOW_TO_USE
+from sweeps.export.card import HOW_TO_USE, bullets
 from sweeps.report.formats import Table, cell_text, exact_text, markdown_text
 from uqtrain.adaptation.evidence import FEWEST_TO_JUDGE, FOLDS
 from uqtrain.adaptation.refitting import CONFIDENCE, recalibrations_of, task_of
@@ -77,14 +77,14 @@ class Adaptation:
         parts = [
             f"# {markdown_text(model.origin['sweep'])}, adapted",
             markdown_text(self.answer),
-            _listed(facts),
-            *(["## Warnings", _listed(self.warnings)] if self.warnings else []),
+            bullets(facts),
+            *(["## Warnings", bullets(self.warnings)] if self.warnings else []),
             "## Figures",
             *(f"{markdown_text(each.caption)}\n\n{each.markdown().rstrip()}" for each in tables(self.as_json())),
             "## Use",
             HOW_TO_USE,
             "## Limits",
-            _listed(limits),
+            bullets(limits),
         ]
         return "\n\n".join(parts) + "\n"
 
@@ -321,7 +321,3 @@ def _percent(share: float) -> str:
 
 def _interval(estimate: Figures | None, text: Callable[[float], str] = cell_text) -> str:
     return "n/a" if estimate is None else "{} ({} to {})".format(*(text(estimate[k]) for k in ("mean", "low", "high")))
-
-
-def _listed(sentences: list[str]) -> str:
-    return "\n".join(f"- {markdown_text(sentence)}" for sentence in sentences)

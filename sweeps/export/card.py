@@ -1,20 +1,25 @@
-"""The model card."""
+"""The model card, for the hospital that is handed the model."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sweeps.evaluation.results import Setup
+from sweeps.export.card_inputs import inputs_text
 from sweeps.export.retraining import Retrained
 from sweeps.replay import SAME_WITHIN
-from sweeps.report.choice_tables import headline
-from sweeps.report.formats import Table, exact_text, markdown_text, shown
+from sweeps.report.brief import Brief
+from sweeps.report.choice_tables import findings, headline, in_risks, sites, triage
+from sweeps.report.formats import Table, exact_text, in_thousands, markdown_text, shown
+from sweeps.report.model_texts import method_text
+from sweeps.report.robustness_tables import outside_summary, stress_sentence
 from sweeps.report.rule_texts import rule_text
-from sweeps.report.vocabulary import vocabulary_of
-from sweeps.report.wording import evidence, guarantee, in_a_thousand, recalibration
+from sweeps.report.site_texts import site_text
+from sweeps.report.wording import all_of, guarantee, recalibration
 from sweeps.selection.verdict import Verdict
 from uqtrain.data.splits import Role
-from uqtrain.fitting import Outcome
+from uqtrain.errors import counted
 from uqtrain.metrics import METRICS
 from uqtrain.model import Model
 from uqtrain.uncertainty.rules import Triage
@@ -27,104 +32,140 @@ HOW_TO_USE = (
 
 
 def model_card(verdict: Verdict, model: Model, retrained: Retrained) -> str:
-    sweep, outcome, difference, certificate = (
-        verdict.sweep,
-        retrained.outcome,
-        retrained.difference,
-        verdict.certificate,
-    )
-    validation, whose = _figures(verdict.winner, outcome, Role.VALIDATION), "one seed's"
-    if model.seed is None:
-        whose = "this model's on test rows, and its folds' own on validation rows"
-    if sweep.manifest.design.tests_out_of_fold:
-        test = {name: each.mean for name, each in verdict.test.items()}
-        own = "its folds', each on the rows that it held out" if model.seed is None else "its own, on one fold"
-        basis = f"The validation figures are {own}. The test figures are the sweep's: {evidence(verdict)}."
+    brief = Brief.of(verdict)
+    # Its reader has the model and not the sweep, so the warnings come without their commands.
+    summary = replace(brief, warnings=[each._replace(command=None) for each in brief.warnings])
+    sections = {
+        "Intended use": [markdown_text(_intended_use(verdict, model))],
+        "Inputs": [inputs_text(verdict.sweep, model)],
+        "The rule": [bullets(_rule_facts(verdict, model)), HOW_TO_USE],
+        "Further figures": _further_figures(verdict, retrained),
+        "On other data": _on_other_data(verdict),
+        "Limits": [bullets([*_limits(verdict), *(each.text for each in brief.more_warnings)])],
+        "How it was made": [bullets(_origin(verdict, model, retrained))],
+    }
+    parts = [f"# {markdown_text(verdict.sweep.spec.name)}", summary.markdown().rstrip()]
+    parts += [part for title, own in sections.items() if own for part in (f"## {title}", *own)]
+    return "\n\n".join(parts) + "\n"
+
+
+def bullets(sentences: Iterable[str]) -> str:
+    return "\n".join(f"- {markdown_text(each)}" for each in sentences)
+
+
+def _intended_use(verdict: Verdict, model: Model) -> str:
+    sweep, names = verdict.sweep, [f"“{name}”" for name in model.classes]
+    if model.findings:
+        task = f"estimates the risk of each of {counted(len(names), 'finding')}: {all_of(names)}"
+    elif positive := sweep.manifest.positive_name:
+        other = next(name for name in model.classes if name != positive)
+        share = (sweep.labels == sweep.manifest.positive).mean()
+        task = f"estimates the risk that a case is “{positive}” and not “{other}”, as {share:.0%} of the study's were"
     else:
-        test, tested = _figures(verdict.winner, outcome, Role.TEST), (outcome.roles == Role.TEST).sum()
-        basis = f"They are {whose}, with {test['tu'] + test['fc']:.0f} errors in {tested:,} test rows."
-    rows = [
-        {"metric": METRICS[m].title, "validation": shown(m, validation[m]), "test": shown(m, test[m])}
-        for m in headline(verdict)
-    ]
-    facts = [
-        f"Configuration {model.origin['config_id']}, {model.source}: {_settings(model.params)}",
-        f"{vocabulary_of(sweep).classes.capitalize()}: {', '.join(model.classes)}"
-        + (f" (positive: {positive})" if (positive := sweep.manifest.positive_name) else ""),
-        *_rule_facts(model, sweep.manifest.positive_name),
-        *(each.removesuffix(".") for each in [*guarantee(verdict), *recalibration(verdict)]),
-        model.origin["rules"].removesuffix("."),
-        f"Data: {len(sweep.labels):,} rows, fingerprint {sweep.manifest.fingerprint}",
-    ]
-    facts.append(
-        f"Its guard marks input unlike the training rows as unfamiliar, with false alarms for "
-        f"{model.guard.false_alarms:.1%} of ordinary cases. Moderate damage can pass it"
-        if model.guard
-        else "It has no guard, so it may be certain about input of any kind"
-    )
-    if model.sets:
-        facts.append(
-            f"Its prediction set holds the true class for {model.sets.coverage * 100:g}% of patients like the sweep's"
-            f"{', within each class' if model.sets.by_class else ''}. An empty set is referred"
-        )
-    encoders = [model.encoder, *(part.encoder for part in model.predictor.parts)]
-    facts += dict.fromkeys(
-        f"Backbone: {each.backbone}, SHA-256 {each.weights_sha256}" for each in encoders if each.backbone
-    )
-    limits = [*sweep.manifest.notes, *([str(certificate)] if certificate else [])]
-    if not model.origin["meets_requirements"]:
-        limits.append("This configuration does not meet the requirements that it was chosen by.")
-    if sweep.manifest.design.reuses_test_rows:
-        limits.append("These test rows were other seeds' validation rows, so any search has seen them.")
-    origin = "Its weights are those that the sweep kept."
-    if difference is not None:
-        agreement = "match" if difference <= SAME_WITHIN else "differ from"
-        origin = f"Its probabilities {agreement} those that the sweep stored (by {difference:.1g} at most)."
-    return "\n".join(
-        [
-            f"# {markdown_text(sweep.spec.name)}\n",
-            *(f"- {markdown_text(fact)}." for fact in facts),
-            *(["\n## Warnings\n"] if model.origin["warnings"] else []),
-            *(f"- {markdown_text(warning)}" for warning in model.origin["warnings"]),
-            "\n## Figures\n",
-            f"By the sweep's test figures: {markdown_text(in_a_thousand(verdict))}\n",
-            f"{basis} The sweep's report has the intervals. {origin}\n",
-            Table("", "", rows).markdown(),
-            "## Use\n",
-            f"{HOW_TO_USE}\n",
-            "## Limits\n",
-            "- This is research software, not a medical device. The figures hold for cases like the sweep's.",
-            *(f"- {markdown_text(limit)}" for limit in limits),
-            "",
-        ]
+        task = f"tells which of {len(names)} classes a case is of: {all_of(names)}"
+    patients = len(np.unique(sweep.groups))
+    study = counted(len(sweep.labels), "case") + f" of {patients:,} patients" * (patients < len(sweep.labels))
+    return (
+        f"This model {task}. It answers where it is sure enough, and refers the other cases to a person. It is for "
+        f"research on cases like the study's {study}, where someone can review what it refers. It is not a medical "
+        "device, and must not decide anyone's care. Test it on a new site's own cases before it is used there."
     )
 
 
-def _rule_facts(model: Model, positive: str | None) -> list[str]:
+def _rule_facts(verdict: Verdict, model: Model) -> list[str]:
     """The rule comes first as risks, and then with all its digits."""
-    names = model.classes if model.findings else [positive]
-    facts = ["Act on the column “decision”, which is the model's answer or “refer”"]
+    names = model.classes if model.findings else [verdict.sweep.manifest.positive_name]
+    facts = ["Act on the column “decision”, which is the model's answer or “refer”. The column “cause” says why."]
     for name, own in zip(names, model.rule.rules, strict=True):
         if isinstance(own.cut, Triage):
             exactly = [f"{key} is {exact_text(limit)}" for key, limit in own.cut.limits.items() if limit is not None]
         else:
             exactly = [f"a row is uncertain if its score, {own.score.title}, is at least {exact_text(own.threshold)}"]
             exactly += [f"that is measured from the cut, {exact_text(own.cut.probability)}"] if own.cut else []
+        told = f"It {rule_text(own, name).removeprefix('which ')}."
+        facts.append(told + f" Exactly, {' and '.join(exactly)}." * bool(name and exactly))
+    facts += [*guarantee(verdict), *([str(verdict.certificate)] if verdict.certificate else [])]
+    facts.append(
+        f"Its guard also refers input that is unlike the training rows, and with it {model.guard.false_alarms:.1%} of "
+        "ordinary cases. The figures above do not count those. Moderate damage can pass it."
+        if model.guard
+        else "It has no guard, so it may be certain about input of any kind."
+    )
+    if model.sets:
         facts.append(
-            f"It has a rule {rule_text(own, name)}" + f". Exactly, {' and '.join(exactly)}" * bool(name and exactly)
+            f"Its prediction set holds the true class for {model.sets.coverage * 100:g}% of patients like the study's"
+            f"{', within each class' if model.sets.by_class else ''}. An empty set is referred."
         )
     return facts
 
 
-def _settings(params: dict[str, Any]) -> str:
-    if "parts" in params:
-        weighted = zip(params["weights"], params["parts"], strict=True)
-        return "a blend of " + "; ".join(f"{weight:.0%} {_settings(part)}" for weight, part in weighted)
-    return ", ".join(f"{name} {value}" for name, value in params.items())
+def _further_figures(verdict: Verdict, retrained: Retrained) -> list[str]:
+    tables = [findings(verdict, with_intervals=True), sites(verdict, with_intervals=True)]
+    tables += [triage(verdict, with_intervals=True)] if verdict.findings else []
+    if not verdict.sweep.manifest.design.tests_out_of_fold:
+        tables.append(_own_figures(verdict, retrained))
+    return [text for table in tables for text in _table_texts(in_risks(table))]
 
 
-def _figures(setup: Setup, outcome: Outcome, role: Role) -> dict[str, float]:
-    rows = np.flatnonzero(outcome.roles == role)[None]
-    labels = setup.evaluation.sweep.labels[outcome.rows[rows]]
-    predictions = setup.judge(outcome.outputs[rows], labels)
-    return {name: float(METRICS[name](predictions)[0, 0]) for name in METRICS}
+def _own_figures(verdict: Verdict, retrained: Retrained) -> Table:
+    """The verdict's figures are means over seeds, and this is one model."""
+    outcome, found = retrained.outcome, {}
+    for role in (Role.VALIDATION, Role.TEST):
+        rows = np.flatnonzero(outcome.roles == role)[None]
+        predictions = verdict.winner.judge(outcome.outputs[rows], verdict.sweep.labels[outcome.rows[rows]])
+        found[role.name.lower()] = {name: float(METRICS[name](predictions)[0, 0]) for name in METRICS}
+    errors, tested = found["test"]["tu"] + found["test"]["fc"], (outcome.roles == Role.TEST).sum()
+    caption = (
+        f"The figures at the top are means over seeds. This one model has {errors:.0f} errors in {tested:,} test rows."
+    )
+    cells = [
+        {"metric": METRICS[name].title} | {split: shown(name, own[name]) for split, own in found.items()}
+        for name in headline(verdict)
+    ]
+    return Table("This very model", caption, cells)
+
+
+def _on_other_data(verdict: Verdict) -> list[str]:
+    parts = []
+    if verdict.transfers:
+        parts = [bullets(map(site_text, verdict.transfers)), *_table_texts(outside_summary(verdict.outside))]
+    return parts + ([markdown_text(stress_sentence(verdict.stress))] if verdict.stress else [])
+
+
+def _table_texts(table: Table) -> list[str]:
+    if not table.rows:
+        return []
+    return [
+        f"**{markdown_text(table.title)}.** {markdown_text(table.caption)}",
+        in_thousands(table).markdown().rstrip(),
+    ]
+
+
+def _limits(verdict: Verdict) -> list[str]:
+    manifest = verdict.sweep.manifest
+    limits = ["The figures hold for cases like the study's. Another prevalence makes the risks too high or too low."]
+    if verdict.unmet:
+        limits.append("This configuration does not meet the requirements that it was chosen by.")
+    if manifest.design.reuses_test_rows:
+        limits.append("The test rows were other seeds' validation rows, so any search has seen them.")
+    return [*limits, *manifest.notes]
+
+
+def _origin(verdict: Verdict, model: Model, retrained: Retrained) -> list[str]:
+    weights = "Its weights are those that the sweep kept."
+    if (difference := retrained.difference) is not None:
+        agreement = "match" if difference <= SAME_WITHIN else "differ from"
+        weights = f"Its probabilities {agreement} those that the sweep stored (by {difference:.1g} at most)."
+    return [
+        f"It is {model.source} of {_kind(model.params)}. The file model.json has every setting.",
+        *recalibration(verdict),
+        model.origin["rules"],
+        weights,
+        f"For tracing it: configuration {model.origin['config_id']}, data {verdict.sweep.manifest.fingerprint}.",
+    ]
+
+
+def _kind(params: dict[str, Any]) -> str:
+    if "parts" not in params:
+        return method_text(params)
+    return f"a blend of {all_of(list(dict.fromkeys(map(method_text, params['parts']))))}"

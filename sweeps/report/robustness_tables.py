@@ -3,9 +3,9 @@
 from statistics import fmean
 
 from sweeps.report.choice_tables import HEADLINE
-from sweeps.report.formats import Table, shown
+from sweeps.report.formats import Table, per_thousand, shown
 from sweeps.report.risks import risk_cells
-from sweeps.selection.checks import Record, is_of  # noqa: F401
+from sweeps.selection.checks import Check, Record, is_of  # noqa: F401
 from uqtrain.errors import a_few, counted
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.definitions import CALIBRATION
@@ -15,6 +15,13 @@ _SHARES = {
     "unfamiliar": "Unfamiliar",
     "referred": "Referred, with the guard",
     "missed_with_guard": "Missed, with the guard",
+}
+_OF_EACH_SITE = ("auroc", "accuracy", "sensitivity", "specificity", "missed")
+_OF_A_SHIFT = {
+    "referred": "referred_without_guard",
+    "missed": "missed_without_guard",
+    "referred with guard": "referred",
+    "missed with guard": "missed",
 }
 _MAX_COLUMNS = 8
 _SLIGHT_INTERCEPT = 0.2  # It moves no risk by more than five points.
@@ -78,6 +85,17 @@ def outside_tables(record: Record) -> list[Table]:
     return tables
 
 
+def outside_summary(checks: list[Check]) -> Table:
+    """Return a row for each site that has labels."""
+    rows = [
+        {"site": check.name, "rows": check.record["rows"]}
+        | {METRICS[name].title: shown(name, check.record["metrics"][name]) for name in _OF_EACH_SITE}
+        for check in checks
+        if check.record["labelled"]
+    ]
+    return Table("Outside sites", "The model's own figures, without the guard's referrals, with 95% intervals.", rows)
+
+
 def _risks_table(name: str, risks: list[Record]) -> Table:
     rows = [
         {"risk of": each["name"], "in the sweep": each["prevalence"]["internal"]["mean"]}
@@ -132,32 +150,39 @@ def stress_tables(record: Record) -> list[Table]:
 
     def row(shift: Record) -> Record:
         return {"corruption": shift["name"], "level": shift["level"], "accuracy": shift["accuracy"]} | {
-            "referred": shift["referred_without_guard"],
-            "missed": shift["missed_without_guard"],
-            "referred with guard": shift["referred"],
-            "missed with guard": shift["missed"],
+            column: per_thousand(shift[key]) for column, key in _OF_A_SHIFT.items()
         }
 
-    caption = f"Shares of the held-out rows, for {subject(record)}. A row is missed if it is wrong and not referred."
+    caption = f"Of 1,000 held-out rows, for {subject(record)}. A row is missed if it is wrong and not referred."
     others = [
         {"configuration": each["configuration"]} | row(shift)
         for each in record["runners_up"]
         for shift in each["shifts"]
     ]
     tables = [Table("Stress test", caption, [row(shift) for shift in record["shifts"]])]
-    return tables + ([Table("Stress test of the runners-up", "Each at its own threshold.", others)] if others else [])
+    caption = "Of 1,000 held-out rows, each under its own rule."
+    return tables + ([Table("Stress test of the runners-up", caption, others)] if others else [])
 
 
 def stress_summary(record: Record) -> Table:
-    columns = {
-        "accuracy": "accuracy",
-        "missed": "missed_without_guard",
-        "referred with guard": "referred",
-        "missed with guard": "missed",
-    }
+    def mean(model: Record, key: str) -> float:
+        return fmean(shift[key] for shift in model["shifts"][1:])
+
     rows = [
-        {"configuration": each["configuration"]}
-        | {column: fmean(shift[key] for shift in each["shifts"][1:]) for column, key in columns.items()}
+        {"configuration": each["configuration"], "accuracy": mean(each, "accuracy")}
+        | {column: per_thousand(mean(each, key)) for column, key in _OF_A_SHIFT.items()}
         for each in [record, *record["runners_up"]]
     ]
-    return Table("Over all corruptions", "The model, and then the runners-up.", rows)
+    return Table("Over all corruptions", "Of 1,000 rows, for the model and then the runners-up.", rows)
+
+
+def stress_sentence(check: Check) -> str:
+    """Return the damage that lets most errors through, with the guard at work."""
+    clean, *damaged = check.record["shifts"]
+    worst = max(damaged, key=lambda shift: shift["missed"])
+    return (
+        f"On damaged input{'' if check.is_current else ', under an earlier rule'}, most errors got past the rule "
+        f"and the guard with {worst['name']} ({worst['level']}): {1000 * worst['missed']:.1f} missed and "
+        f"{1000 * worst['referred']:.0f} referred per 1,000, where clean input has {1000 * clean['missed']:.1f} and "
+        f"{1000 * clean['referred']:.0f}."
+    )

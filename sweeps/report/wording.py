@@ -77,7 +77,7 @@ def guarantee(verdict: Verdict) -> list[str]:
 
 
 def all_of(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def evidence(verdict: Verdict) -> str:
