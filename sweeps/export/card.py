@@ -40,7 +40,7 @@ def model_card(verdict: Verdict, model: Model, retrained: Retrained) -> str:
         "Inputs": [inputs_text(verdict.sweep, model)],
         "The rule": [bullets(_rule_facts(verdict, model)), HOW_TO_USE],
         "Further figures": _further_figures(verdict, retrained),
-        "On other data": _on_other_data(verdict),
+        "On other data": _on_other_data(verdict, brief),
         "Limits": [bullets([*_limits(verdict), *(each.text for each in brief.more_warnings)])],
         "How it was made": [bullets(_origin(verdict, model, retrained))],
     }
@@ -67,8 +67,9 @@ def _intended_use(verdict: Verdict, model: Model) -> str:
     study = counted(len(sweep.labels), "case") + f" of {patients:,} patients" * (patients < len(sweep.labels))
     return (
         f"This model {task}. It answers where it is sure enough, and refers the other cases to a person. It is for "
-        f"research on cases like the study's {study}, where someone can review what it refers. It is not a medical "
-        "device, and must not decide anyone's care. Test it on a new site's own cases before it is used there."
+        f"research on cases like the study's, and needs someone to review what it refers. The study had {study}. "
+        "The model is not a medical device, and must not decide anyone's care. Test it on a new site's own cases "
+        "before it is used there."
     )
 
 
@@ -125,10 +126,10 @@ def _own_figures(verdict: Verdict, retrained: Retrained) -> Table:
     return Table("This very model", caption, cells)
 
 
-def _on_other_data(verdict: Verdict) -> list[str]:
-    parts = []
-    if verdict.transfers:
-        parts = [bullets(map(site_text, verdict.transfers)), *_table_texts(outside_summary(verdict.outside))]
+def _on_other_data(verdict: Verdict, brief: Brief) -> list[str]:
+    told = [line.text for line in brief.lines]
+    untold = [text for text in map(site_text, verdict.transfers) if text not in told]
+    parts = ([bullets(untold)] if untold else []) + _table_texts(outside_summary(verdict.outside))
     return parts + ([markdown_text(stress_sentence(verdict.stress))] if verdict.stress else [])
 
 

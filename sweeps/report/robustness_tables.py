@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from sweeps.report.choice_tables import HEADLINE
-from sweeps.report.formats import Table, per_thousand, shown
+from sweeps.report.formats import Table, shown
 from sweeps.report.risks import risk_cells
 from sweeps.selection.checks import Check, Record, is_of  # noqa: F401
 from uqtrain.errors import a_few, counted
@@ -63,7 +63,7 @@ def outside_tables(record: Record) -> list[Table]:
     def row(model: str, own: Record, lead: Record) -> Record:
         means = {titles[m]: shown(m, own[m]["mean"]) for m in ("accuracy", "usen", "coverage", "missed") if m in own}
         leads = {
-            f"first minus it: {titles[m]}": shown(m, lead[m]) if lead else None
+            f"winner minus it: {titles[m]}": shown(m, lead[m]) if lead else None
             for m in ("accuracy", "missed")
             if m in own
         }
@@ -79,7 +79,7 @@ def outside_tables(record: Record) -> list[Table]:
     if record["baselines"]:
         rivals = [row(each["method"], each["metrics"], each["difference"]) for each in record["baselines"]]
         caption = "Means, and paired differences with 95% intervals."
-        tables.append(Table(f"The baselines on {name}", caption, [row("this model", metrics, {}), *rivals]))
+        tables.append(Table(f"The baselines on {name}", caption, [row("the winner", metrics, {}), *rivals]))
     if len(risks) > 1:
         tables.append(_risks_table(name, risks))
     return tables
@@ -150,17 +150,17 @@ def stress_tables(record: Record) -> list[Table]:
 
     def row(shift: Record) -> Record:
         return {"corruption": shift["name"], "level": shift["level"], "accuracy": shift["accuracy"]} | {
-            column: per_thousand(shift[key]) for column, key in _OF_A_SHIFT.items()
+            column: shift[key] for column, key in _OF_A_SHIFT.items()
         }
 
-    caption = f"Of 1,000 held-out rows, for {subject(record)}. A row is missed if it is wrong and not referred."
+    caption = f"Of the held-out rows, for {subject(record)}. A row is missed if it is wrong and not referred."
     others = [
         {"configuration": each["configuration"]} | row(shift)
         for each in record["runners_up"]
         for shift in each["shifts"]
     ]
     tables = [Table("Stress test", caption, [row(shift) for shift in record["shifts"]])]
-    caption = "Of 1,000 held-out rows, each under its own rule."
+    caption = "Each under its own rule."
     return tables + ([Table("Stress test of the runners-up", caption, others)] if others else [])
 
 
@@ -170,10 +170,10 @@ def stress_summary(record: Record) -> Table:
 
     rows = [
         {"configuration": each["configuration"], "accuracy": mean(each, "accuracy")}
-        | {column: per_thousand(mean(each, key)) for column, key in _OF_A_SHIFT.items()}
+        | {column: mean(each, key) for column, key in _OF_A_SHIFT.items()}
         for each in [record, *record["runners_up"]]
     ]
-    return Table("Over all corruptions", "Of 1,000 rows, for the model and then the runners-up.", rows)
+    return Table("Over all corruptions", "The model, and then the runners-up.", rows)
 
 
 def stress_sentence(check: Check) -> str:
