@@ -39,10 +39,10 @@ plugins:
 
 nav:
   - Home: README.md
-  - Start: [docs/tutorial.md, docs/glossary.md]
+  - A study: [docs/tutorial.md, docs/choosing.md]
   - Data: [docs/sweep-file.md, docs/tables.md, docs/images.md, docs/findings.md, docs/importing.md]
   - Models: [docs/methods.md, docs/rivals.md, docs/fine-tuning.md]
-  - Results: [docs/choosing.md, docs/report.md, docs/unfamiliar.md, docs/statistics.md, docs/mlflow.md]
+  - Results: [docs/rules.md, docs/report.md, docs/mlflow.md, docs/unfamiliar.md, docs/model.md, docs/statistics.md, docs/glossary.md]
   - Interfaces: [docs/commands.md, docs/python.md, docs/reference.md]
   - Scale: [docs/clusters.md, cluster/README.md, docs/engines.md, docs/performance.md]
   - Project: [docs/papers.md, docs/format.md, docs/architecture.md, CONTRIBUTING.md]

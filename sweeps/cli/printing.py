@@ -63,7 +63,10 @@ def _grid(table: Table, most: int | None, without: tuple[str, ...] = ()) -> Rich
 def print_verdict(verdict: Verdict, *, verbose: bool = False) -> None:
     """Print the verdict on one screen, and with `verbose` all its evidence after it."""
     console, brief = plain_console(), Brief.of(verdict)
-    more = command("best", verdict.choice, "--verbose").on(verdict.sweep.folder.shown)
+    words = ["--max-risk", f"{verdict.certificate.max_risk:g}"] if verdict.certificate else []
+    if verdict.seed is not None and verdict.seed != verdict.sweep.manifest.design.default_seed:
+        words += ["--seed", str(verdict.sweep.manifest.seed_number(verdict.seed))]
+    more = command("best", verdict.choice, *words, "--verbose").on(verdict.sweep.folder.shown)
     if verbose:
         _print_brief(console, replace(brief, warnings=brief.warnings + brief.more_warnings, more_warnings=[]))
         _print_evidence(verdict)

@@ -85,7 +85,7 @@ def _rule_facts(verdict: Verdict, model: Model) -> list[str]:
             exactly += [f"that is measured from the cut, {exact_text(own.cut.probability)}"] if own.cut else []
         told = f"It {rule_text(own, name).removeprefix('which ')}."
         facts.append(told + f" Exactly, {' and '.join(exactly)}." * bool(name and exactly))
-    facts += [*guarantee(verdict), *([str(verdict.certificate)] if verdict.certificate else [])]
+    facts += [] if verdict.criteria.guarantee else guarantee(verdict)  # A guarantee stands at the top.
     facts.append(
         f"Its guard also refers input that is unlike the training rows, and with it {model.guard.false_alarms:.1%} of "
         "ordinary cases. The figures above do not count those. Moderate damage can pass it."

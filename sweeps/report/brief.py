@@ -9,10 +9,10 @@ from sweeps.report.headline_figures import Figure, headline_figures
 from sweeps.report.model_texts import model_text, short_name
 from sweeps.report.rule_texts import rule_text
 from sweeps.report.site_texts import site_text, sites_in_short
-from sweeps.report.wording import all_of, evidence, in_a_thousand, metric_word, sentence, triage_rates
+from sweeps.report.wording import all_of, evidence, guarantee, in_a_thousand, metric_word, sentence, triage_rates
 from sweeps.selection.baselines import Comparison, Standing
 from sweeps.selection.verdict import Verdict
-from uqtrain.errors import a_few
+from uqtrain.errors import a_few, counted
 
 MAX_WARNINGS = 3
 _MAX_SITES = 2
@@ -56,10 +56,10 @@ class Brief:
     def of(cls, verdict: Verdict, folder: str | None = None) -> Self:
         """Return it with `folder`, quoted for a shell, in its commands. By default that is as the user gave it."""
         sweep, folder = verdict.sweep, folder or verdict.sweep.folder.shown
-        rule = rule_text(verdict.winner.rule, sweep.manifest.positive_name)
         lines = [
             Line("Model", sentence(model_text(sweep, verdict.winner.config), capital=not sweep.manifest.imported)),
-            Line("Rule", f"It {rule.removeprefix('which ')}."),
+            Line("Rule", _rule(verdict)),
+            *_what_was_asked(verdict),
             Line("Cases", in_a_thousand(verdict)),
             Line("Baseline", _against_baselines(verdict)),
             *_elsewhere(verdict),
@@ -104,6 +104,32 @@ def _headline(verdict: Verdict) -> str:
         text = f"Choose {name} only for cases like the sweep's." if failed else f"Choose {name}."
     text += f" It failed at {failed}." if failed else ""
     return text + ("" if choice.complete else " The sweep is unfinished.")
+
+
+def _rule(verdict: Verdict) -> str:
+    manifest, saved = verdict.sweep.manifest, verdict.sweep.saved_rules()
+    text = f"It {rule_text(verdict.winner.rule, manifest.positive_name).removeprefix('which ')}."
+    if saved and saved == verdict.criteria.changes:
+        text += f" That follows the saved {saved.as_options()}."
+    if manifest.positive_guessed and manifest.positive_name is not None:
+        text += " The positive class is a guess."
+    return text
+
+
+def _what_was_asked(verdict: Verdict) -> list[Line]:
+    """Return a line for each option whose answer is not in the rule itself."""
+    lines = [Line("Promise", text) for text in guarantee(verdict) if verdict.criteria.guarantee]
+    if verdict.is_certified:
+        lines.append(Line("Promise", str(verdict.certificate)))
+    if verdict.criteria.changes.sets and verdict.sets:
+        held, size = (verdict.sets[0][key]["mean"] for key in ("coverage", "size"))
+        lines.append(
+            Line("Sets", f"They hold the true class for {held:.1%} of patients, with {size:.2f} classes each.")
+        )
+    if front := verdict.choice.front:
+        objectives = all_of([metric_word(name) for name in verdict.criteria.objectives])
+        lines.append(Line("Front", f"The Pareto front of {objectives} has {counted(len(front), 'choice')}."))
+    return lines
 
 
 def _failed_sites(verdict: Verdict) -> list[str]:

@@ -84,7 +84,8 @@ def evidence(verdict: Verdict) -> str:
     """Return what the test figures rest on, as a phrase."""
     design = verdict.sweep.manifest.design
     if not design.tests_out_of_fold:
-        return f"on test rows, over {counted(verdict.seeds, 'seed')}"
+        seen = ", and optimistic since the choice saw them" if verdict.is_test_optimistic else ""
+        return f"on test rows, over {counted(verdict.seeds, 'seed')}{seen}"
     where = f"at {len(verdict.sites)} held-out sites" if design.sites else "out of fold"
     chosen = "the choice of its rule" if verdict.choice.is_named else "the choice"
     return f"on {counted(verdict.patients, 'patient')} {where}, corrected for {chosen}"

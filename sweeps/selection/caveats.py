@@ -23,7 +23,7 @@ from sweeps.selection.suggestions import RARELY_PREDICTED, TRIAGE, most_referred
 from sweeps.selection.transfer import MATERIAL_FALL, Transfer
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
-from uqtrain.errors import a_few
+from uqtrain.errors import a_few, counted
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.predictions import ratio
 
@@ -95,6 +95,7 @@ def caveats_of(verdict: "Verdict") -> list[Caveat]:
         of_the_evidence,
         too_few_cases(evaluation.sweep, evaluation.outcome(seed), coverage, by_class=by_class) if coverage else None,
         _SETS_OF_TWO if coverage and evaluation.sweep.manifest.positive_name is not None else None,
+        _configurations_failed(evaluation.sweep),
         _no_better_than_baselines(verdict.standings, verdict.weighed[0]),
         _networks_lose(choice),
     ]
@@ -132,6 +133,12 @@ def _not_tested_outside(check: Check, choice: Choice) -> Caveat:
         return Caveat(text, command("best", choice, "--config", check.record["config_id"]))
     named = ["--config", choice.winner.config.id] if choice.is_named else []
     return Caveat(text, Command("validate", shlex.join([source, "--name", check.name, *named])))
+
+
+def _configurations_failed(sweep: SweepState) -> Caveat | None:
+    if not (failed := [sweep.name(config) for config in sweep.configurations if config.failed]):
+        return None
+    return Caveat(f"{counted(len(failed), 'configuration')} failed to train: {a_few(failed, 2)}.", Command("status"))
 
 
 def _sites_fall_behind(verdict: "Verdict") -> str | None:

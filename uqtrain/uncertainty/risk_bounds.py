@@ -61,17 +61,17 @@ class Certificate:
             comma, over_rows = (",", self._over_rows()) if grouped else ("", "")
             return (
                 f"At threshold {self.threshold:g}, with {confidence}, {claim}{comma} for "
-                f"{model}, on new {cases} like these. Of {self.groups} calibration {cases}, {self.certain} were "
+                f"{model}, on new {cases} like these. Of {self.groups} reserved {cases}, {self.certain} were "
                 f"certain and {self.errors} of those wrong.{over_rows}"
             )
         needed = math.ceil(math.log(1 - self.confidence) / math.log(1 - self.max_risk))
         if self.groups < needed:
             return (
-                f"There are too few calibration rows to certify that {claim}: {self.groups} independent {cases}, "
+                f"There are too few reserved rows to certify that {claim}: {self.groups} independent {cases}, "
                 f"where {confidence} needs {needed} certain ones even with no error. {self.cure}."
             )
         return (
-            f"No threshold is certified: {self.groups} calibration {cases} do not show with {confidence} that "
+            f"No threshold is certified: {self.groups} reserved {cases} do not show with {confidence} that "
             f"{claim}. {self.cure}, or allow more risk."
         )
 
@@ -80,7 +80,7 @@ class Certificate:
         return (
             f" Over all rows, where large groups weigh more, the bound is {math.ceil(self.max_row_risk * 100)}% if no "
             f"group has more than {self.largest_group} rows: {self.row_errors} of {self.certain_rows} certain "
-            "calibration rows were wrong."
+            "reserved rows were wrong."
         )
 
 

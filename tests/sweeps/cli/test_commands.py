@@ -135,7 +135,7 @@ def test_requirements_are_judged_at_the_threshold_that_is_used(searched, tmp_pat
     assert json.loads(command("best", *rules, "--json").out)["unmet"] == []
     certified = json.loads(command("best", *rules, "--max-risk", 0.2, "--json").out)
     assert (certified["threshold"], certified["meets_requirements"]) == (0.95, False)
-    assert "certified threshold the choice misses usen>=0.9" in command("best", *rules, "--max-risk", 0.2).out
+    assert "certified threshold it misses usen>=0.9" in command("best", *rules, "--max-risk", 0.2).out
     assert "usen>=0.9" in command("export", *rules, "--threshold", 0.99, "--out", tmp_path / "model").err
     assert not json.loads((tmp_path / "model" / "model.json").read_text())["origin"]["meets_requirements"]
 
@@ -155,6 +155,6 @@ def test_a_narrow_terminal_gets_each_name_whole_under_its_row(searched, monkeypa
     monkeypatch.setattr("sweeps.cli.printing.plain_console", lambda: Console(width=80, markup=False))
     best, lines = (
         json.loads(command("best", searched.folder.path, "--json").out),
-        command("best", searched.folder.path).out,
+        command("best", searched.folder.path, "--verbose").out,
     )
     assert re.search(rf"{best['config_id']} .*\n +{re.escape(best['name'])} \(winner\)\n", lines)

@@ -92,7 +92,10 @@ def test_validate_gives_what_each_seeds_export_would_and_reaches_the_report_and_
     assert found["internal"]["accuracy"] == before["test"]["accuracy"]
     assert {each["method"] for each in found["baselines"]} == {"logistic", "boosting"} - {before["label"]}
 
-    assert (str(sweep.best()), stored_blocks(clinic_copy)) == (str(before), blocks)
+    after = sweep.best()
+    assert [each["name"] for each in after["outside"]] == ["Other-site"]
+    changed = {key for key in after if str(after[key]) != str(before[key])}
+    assert (changed - {"outside", "warnings"}, stored_blocks(clinic_copy)) == (set(), blocks)
     assert "Outside data: Other-site" in report.read_text()
     prevalence = found["risks"][0]["prevalence"]
     shares = [prevalence[where]["mean"] for where in ("outside", "internal")]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sweeps.api import StoredSweep
-from sweeps.report.wording import answer
+from sweeps.report.brief import Brief
 from tests.support import run_here
 from uqtrain.data.dataset import Dataset
 from uqtrain.fitting import Outcome
@@ -70,7 +70,7 @@ def test_if_nothing_qualifies_the_nearest_is_shown(tmp_path):
     sweep = sweep_of(tmp_path, far=(90, 1, 9, 0), near=(88, 7, 3, 2))
     best = (verdict := sweep._verdict(require=["usen>=0.8", "coverage>=0.9"])).as_json()
     assert (best["label"], best["meets_requirements"]) == ("near", False)
-    assert answer(verdict).startswith("Nothing meets the requirements")
+    assert Brief.of(verdict).headline.startswith("Nothing meets the requirements")
 
 
 def test_ties_are_within_the_margin_and_the_cheapest_is_named(tmp_path):

@@ -112,7 +112,7 @@ def test_a_requirement_on_one_class_counts_that_classs_errors(clinic_copy):
 
 def test_saved_rules_reach_every_command_until_the_sweep_file_changes_them(clinic, clinic_copy, tmp_path):
     blocks, own = stored_blocks(clinic_copy), json.loads(command("best", clinic_copy, "--json").out)
-    asked = command("best", clinic_copy, "--require", "usen>=0.9")
+    asked = command("best", clinic_copy, "--require", "usen>=0.9", "--verbose")
     assert "The sweep file's usen>=0.5 is set aside" in asked.out
     assert command("report", clinic_copy).status == 0
     saved = json.loads(command("best", clinic_copy, "--require", "usen>=0.9", "--save", "--json").out)
@@ -123,7 +123,14 @@ def test_saved_rules_reach_every_command_until_the_sweep_file_changes_them(clini
     page, card = (
         path.read_text() for path in (clinic_copy / "report" / "index.html", tmp_path / "model" / "README.md")
     )
-    told = [exported.out, command("best", clinic_copy).out, command("breakdown", clinic_copy).err, page, card]
+    assert "That follows the saved --require 'usen>=0.9'." in command("best", clinic_copy).out
+    told = [
+        exported.out,
+        command("best", clinic_copy, "--verbose").out,
+        command("breakdown", clinic_copy).err,
+        page,
+        card,
+    ]
     assert all("=0.9 and accuracy within 0.02 of the best: the saved rules" in text for text in told)
     (winner,) = [
         r.data for r in mlflow_runs(f"sqlite:///{clinic_copy.parent}/mlflow.db", "clinic")[1] if "winner" in r.data.tags
@@ -161,15 +168,15 @@ def test_a_model_that_never_finds_the_ill_is_called_out(tmp_path):
     sweep = sweeps.load(run_here(keys, tmp_path, dataset).folder.path)
     warnings = sweep.best()["warnings"]
     expected = [
-        "no better than always naming the majority class",
         "almost never predicts ill",
+        "no better than always naming the majority class",
         "rarely flagged",
         "too few",
     ]
     assert [part in warning for part, warning in zip(expected, warnings, strict=True)] == [True] * 4
     sweep.export(tmp_path / "model")
     for text in (
-        command("best", sweep.folder).out,
+        command("best", sweep.folder, "--verbose").out,
         sweep.report().read_text(),
         (tmp_path / "model" / "README.md").read_text(),
     ):

@@ -162,7 +162,7 @@ def test_each_finding_has_limits_and_the_answer_is_the_films_that_nobody_need_re
         assert figure["low"] < sensitivity < figure["high"]
         assert table[f"p_{name}"].mean() == pytest.approx([0.3, 0.1][position], abs=0.03)
     assert (table["decision"] == "refer").mean() == pytest.approx(best["triage"]["referred"]["mean"], abs=0.06)
-    assert "nobody need read" in command("best", sweep.folder).out
+    assert "a person must read" in command("best", sweep.folder).out
     assert len(pd.read_csv(sweep.report().parent / "tables" / "triage.csv")) == 2
 
 
@@ -194,7 +194,7 @@ def test_a_rule_that_refers_nearly_everyone_is_told_and_every_suggestion_is_of_u
     for options in ["", "--refer 0.1", "--operating-point sensitivity>=0.8"]:
         warnings = best(options)["warnings"]
         suggested += [each.partition(" Consider ")[2][:-1] for each in warnings if " Consider " in each]
-    assert any(re.match(r"The chosen rule refers (9\d|100)% of cases", each) for each in warnings)
+    assert any(re.match("The chosen rule refers nearly all cases", each) for each in warnings)
     assert len(suggested) >= 3
     for options in set(suggested):
         found = best(options)
@@ -219,7 +219,9 @@ def test_sites_that_differ_in_prevalence_do_not_recalibrate_each_other(tmp_path)
         for own in (False, True)
     )
     assert recalibrated.best()["test"]["brier"]["mean"] == plain.best()["test"]["brier"]["mean"]
-    assert re.search("By site.*Sensitivity.*Sensitivity runs from", command("best", plain.folder).out, re.DOTALL)
+    assert re.search(
+        "Sensitivity runs from.*By site.*Sensitivity", command("best", plain.folder, "--verbose").out, re.DOTALL
+    )
 
 
 def test_a_bound_that_is_not_certified_is_a_warning(clinic):
