@@ -252,8 +252,8 @@ class Rules(TypedDict, total=False):
         operating_point: A rate to reach by moving the cut, such as `"sensitivity>=0.95"`, or `"none"`.
         score: The uncertainty scores to choose among, such as `"margin"`.
         thresholds: The thresholds to choose among, or `"auto"` for fine ones.
-        sets: The coverage of conformal prediction sets, such as 0.9.
-        sets_by_class: Whether that coverage must hold within each class.
+        sets: How often conformal prediction sets must hold the true class, such as 0.9.
+        sets_by_class: Whether that share must hold within each class.
         rule_out: A rate for a low limit on the risk, such as `"sensitivity>=0.95"` or `"npv>=0.99"`, or `"none"`.
         rule_in: A rate for a high limit, such as `"specificity>=0.9"` or `"ppv>=0.8"`. What lies between is referred.
         guarantee: Whether those limits must hold for new patients, with `confidence`.
@@ -335,7 +335,7 @@ class StoredSweep:
 
         Args:
             max_risk: Certify a threshold at which at most this share of the rows that are called certain is wrong. It
-                needs calibration rows.
+                needs the reserved rows of `split.calibration`.
             seed: The seed whose model `max_risk` certifies. By default it is the model that `export` writes.
             save: Whether to make these the sweep's current rules. The report and MLflow then follow them.
             config: The id or label of a configuration to judge in the winner's place.
@@ -513,7 +513,7 @@ class StoredSweep:
             seed: The seed whose model is exported. By default it is seed 0, or with folds the final model.
             threshold: An uncertainty threshold to use in place of the chosen one.
             max_risk: Certify a threshold at which at most this share of the rows that are called certain is wrong. It
-                needs calibration rows.
+                needs the reserved rows of `split.calibration`.
             force: Whether to replace a model that is already in `out`.
             guard: Whether the model flags input that is unlike the training rows. The sweep file can also forbid that.
             register: A name in MLflow's registry, of which the model becomes a new version.

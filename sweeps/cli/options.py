@@ -30,8 +30,10 @@ OperatingPoint = Annotated[
 ]
 Score = Annotated[list[str] | None, Option(metavar="NAME", help="Such as margin, in place of the sweep's. Repeatable.")]
 Thresholds = Annotated[Literal["auto"] | None, Option(help="Choose among fine thresholds, in place of the sweep's.")]
-Sets = Annotated[float | None, Option(metavar="COVERAGE", help="Conformal prediction sets of this coverage, as 0.9.")]
-SetsByClass = Annotated[bool | None, Option("--sets-by-class/--sets-overall", help="Keep that coverage in each class.")]
+Sets = Annotated[
+    float | None, Option(metavar="SHARE", help="Prediction sets that hold the true class so often, as 0.9.")
+]
+SetsByClass = Annotated[bool | None, Option("--sets-by-class/--sets-overall", help="Keep that share in each class.")]
 Reset = Annotated[bool, Option("--reset", help="Start from the sweep file's rules, and not from saved ones.")]
 Config = Annotated[str | None, Option(metavar="ID", help="An id or label. By default, the chosen one.")]
 Seed = Annotated[int | None, Option(help="Which seed's model. By default seed 0, or with folds the final model.")]

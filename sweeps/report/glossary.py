@@ -92,6 +92,8 @@ _METRICS = {
 
 FIGURES = {
     "Missed per 1,000": "Of 1,000 cases, how many are wrong and not referred. Lower is better.",
+    "Referred per 1,000": "Of 1,000 cases, how many go to a person, because the model is not sure enough of them.",
+    "PPV": "Positive predictive value: of the cases called positive, the share that are.",
     "Referred": "The share of cases that go to a person, because the model is not sure enough of them.",
     "Ruled out": "The share of cases whose risk is below the low limit. Of several findings, all their risks.",
     "Ruled in": "The share of cases that are not referred, and have a risk above the high limit.",

@@ -120,7 +120,7 @@ def without_limit(evaluation: Evaluation, criteria: Criteria) -> list[Aim]:
 def _by_score(evaluation: Evaluation, criteria: Criteria, score: Score) -> Candidate:
     if not criteria.aims:
         return _at_best_threshold(_under(evaluation, score, criteria.operating_point, criteria.thresholds), criteria)
-    # Calibration rows guarantee the winner's limits after the choice, in which they have no part.
+    # Reserved rows guarantee the winner's limits after the choice, in which they have no part.
     has_margin = criteria.guarantee and not evaluation.sweep.spec.split.calibration
     cut = triage_cut(evaluation, criteria.aims, criteria.confidence_of_each if has_margin else None)
     judged = replace(evaluation, score=score, cut=cut, thresholds=np.array(criteria.thresholds))

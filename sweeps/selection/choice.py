@@ -58,7 +58,7 @@ class Choice:
 
     @cached_property
     def winner(self) -> Candidate:
-        """The leader, with any limits that calibration rows guarantee for the model that is exported by default."""
+        """The leader, with any limits that reserved rows guarantee for the model that is exported by default."""
         return with_guarantee(self.leader, self.criteria, self.results.manifest.design.default_seed)
 
     def _winners_without_each_part(self) -> list[Candidate]:

@@ -1,4 +1,4 @@
-"""What calibration rows can guarantee of a sweep's model: prediction sets, a bound on the risk, and limits."""
+"""What reserved rows can guarantee of a sweep's model: prediction sets, a bound on the risk, and limits."""
 
 from dataclasses import replace
 from functools import cache
@@ -26,7 +26,7 @@ _USUAL_COVERAGE = 0.9
 def with_guarantee(
     candidate: Candidate, criteria: Criteria, seed: int | None, outcome: Outcome | None = None
 ) -> Candidate:
-    """Return it with the limits that calibration rows guarantee, if there are such rows and that is asked for.
+    """Return it with the limits that reserved rows guarantee, if there are such rows and that is asked for.
 
     They are for a seed's model, or for None the final one: as it is stored, or as its given `outcome` says.
     """
@@ -59,7 +59,7 @@ def with_guarantee(
 
 
 def _for_single_folds(candidate: Candidate, criteria: Criteria) -> Candidate:
-    """Return it with limits at which one fold's model decides as many calibration rows as the final model does.
+    """Return it with limits at which one fold's model decides as many reserved rows as the final model does.
 
     The final model's risks are less extreme than a fold's, so its own limits would misstate it on out-of-fold rows.
     """
@@ -85,7 +85,7 @@ def lack_of_patients(winner: Candidate, criteria: Criteria, seed: int | None) ->
     if not criteria.guarantee:
         return []
     if sweep.spec.split.calibration:
-        parts, kind = _risks(evaluation, evaluation.outcome(seed), Role.CALIBRATION), "calibration"
+        parts, kind = _risks(evaluation, evaluation.outcome(seed), Role.CALIBRATION), "reserved"
     else:
         groups, kind = sweep.groups[evaluation.rows("validation")], "validation"
         parts = [risks_of(part, groups) for part in evaluation.predictions("validation").parts]
@@ -127,7 +127,7 @@ def calibrate(evaluation: Evaluation, outcome: Outcome, coverage: float, *, by_c
 
 
 def too_few_cases(sweep: SweepState, outcome: Outcome, coverage: float, *, by_class: bool) -> str | None:
-    """A sentence, if some class must be in every set for want of calibration cases."""
+    """A sentence, if some class must be in every set for want of reserved cases."""
     rows, needed = outcome.rows[outcome.roles == Role.CALIBRATION], cases_needed(coverage)
     parts = (
         {name: rows[sweep.labels[rows] == label] for label, name in enumerate(sweep.classes)}
@@ -138,13 +138,13 @@ def too_few_cases(sweep: SweepState, outcome: Outcome, coverage: float, *, by_cl
     if not few:
         return None
     return (
-        f"Sets of coverage {coverage:g} can never rule out {', '.join(few)}: that takes {needed} calibration cases. "
-        f"{sweep.manifest.more_calibration}, or lower the coverage."
+        f"Sets for {coverage * 100:g}% of patients can never rule out {', '.join(few)}: that takes {needed} reserved cases. "
+        f"{sweep.manifest.more_calibration}, or ask for less."
     )
 
 
 def figures_on_test(evaluation: Evaluation, criteria: Criteria) -> list[dict[str, Any]]:
-    """Of the kind of set that is asked for, and then of the other. Nothing, if the sweep has no calibration rows."""
+    """Of the kind of set that is asked for, and then of the other. Nothing, if the sweep has no reserved rows."""
     coverage, by_class = criteria.changes.sets or _USUAL_COVERAGE, bool(criteria.changes.sets_by_class)
     kinds = (by_class, not by_class) if evaluation.sweep.spec.split.calibration and not evaluation.findings else ()
     return [_figures(evaluation, coverage, by_class=kind) for kind in kinds]

@@ -24,7 +24,7 @@ class Certificate:
         rows: All the rows of those groups, of which `certain_rows` are certain and `row_errors` of those wrong.
         max_row_risk: A bound on the risk among all certain rows, with the same confidence, if no group has more
             than `largest_group` rows. Without groups it is `max_risk`, and without a threshold None.
-        cure: How to get more calibration rows, for the message.
+        cure: How to get more reserved rows, for the message.
     """
 
     max_risk: float
@@ -95,10 +95,10 @@ def certificate_of(
     largest_group: int,
     seed: int | None = 0,
 ) -> Certificate:
-    """Each pair is the score and wrongness, of all calibration rows and of all validation rows.
+    """Each pair is the score and wrongness, of all reserved rows and of all validation rows.
 
     Args:
-        groups: Of the calibration rows.
+        groups: Of the reserved rows.
         largest_group: The most rows that a group is taken to have, now or later.
         seed: The model's, only to be named.
     """

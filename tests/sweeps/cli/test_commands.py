@@ -77,8 +77,8 @@ def test_a_risk_is_certified_or_refused_in_words(searched, oddly_named):
     assert certified["certificate"]["certified"]
     assert certified["threshold"] == certified["certificate"]["threshold"]
     assert certified["certificate"]["groups"] == 113
-    assert "too few calibration rows" in command("best", searched.folder.path, "--max-risk", 0.01).out
-    assert "too few calibration rows" in command("best", oddly_named.folder.path, "--max-risk", 0.1).out
+    assert "too few reserved rows" in command("best", searched.folder.path, "--max-risk", 0.01).out
+    assert "too few reserved rows" in command("best", oddly_named.folder.path, "--max-risk", 0.1).out
 
 
 def test_compare_shows_both_splits_and_the_users_labels(oddly_named):

@@ -225,7 +225,7 @@ def test_sites_that_differ_in_prevalence_do_not_recalibrate_each_other(tmp_path)
 
 
 def test_a_bound_that_is_not_certified_is_a_warning(clinic):
-    assert "too few calibration rows" in StoredSweep(clinic).best(max_risk=0.001)["warnings"][0]
+    assert "too few reserved rows" in StoredSweep(clinic).best(max_risk=0.001)["warnings"][0]
 
 
 def test_referral_that_is_no_better_than_chance_is_told(tmp_path, clinic):
