@@ -138,8 +138,8 @@ def too_few_cases(sweep: SweepState, outcome: Outcome, coverage: float, *, by_cl
     if not few:
         return None
     return (
-        f"Sets for {coverage * 100:g}% of patients can never rule out {', '.join(few)}: that takes {needed} reserved cases. "
-        f"{sweep.manifest.more_calibration}, or ask for less."
+        f"Sets for {coverage * 100:g}% of patients can never rule out {', '.join(few)}: that takes {needed} "
+        f"reserved cases. {sweep.manifest.more_calibration}, or ask for less."
     )
 
 

@@ -115,7 +115,7 @@ class TestInsideTheUsersRay:
     def test_a_time_budget_stops_cleanly_with_what_is_finished(self, tmp_path):
         search = {"sampler": "random", "trials": 200, "race": False, "time_budget": "6s"}
         status, out, err = command("run", gated_sweep(tmp_path, 200, search=search)[0], "--runs", tmp_path)
-        assert (status, "time budget is spent" in err, "The sweep is unfinished" in out) == (0, True, True)
+        assert (status, "time budget is spent" in err, "Of 1,000 cases" in out) == (0, True, True)
         assert 0 < len(stored_blocks(tmp_path / "gated")) < 200
 
     def test_a_method_that_hangs_is_stopped_after_the_time_budget_and_frees_its_workers(self, tmp_path, monkeypatch):

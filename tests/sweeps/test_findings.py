@@ -102,7 +102,7 @@ def test_each_finding_gets_a_useful_cut_and_its_own_threshold(sweep):
 def test_the_report_mlflow_and_best_have_each_finding_and_name_the_rare_one(sweep):
     best = json.loads(command("best", sweep.folder, "--json").out)
     assert command("report", sweep.folder).status == 0
-    page, shown = (sweep.folder / "report" / "index.html").read_text(), command("best", sweep.folder).out
+    page, shown = (sweep.folder / "report" / "index.html").read_text(), command("best", sweep.folder, "--verbose").out
     assert "Too rare to judge, and left out: hernia" in page
     assert "<td>mass (&lt;3 cm)</td>" in page
     assert all(
