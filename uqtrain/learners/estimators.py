@@ -1,6 +1,8 @@
 """A user's own scikit-learn classifier as a learner."""
 
 import inspect
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,13 @@ from uqtrain.errors import InputError, a_few
 from uqtrain.learner import setting
 from uqtrain.learners.rivals import HeadRows, Members, Rival, RivalSettings, Weighted
 from uqtrain.problem import Problem
+
+# What fitting may add to an estimator, though its definition names none of it.
+_CONTAINERS = {f"collections.{name}" for name in ("Counter", "OrderedDict", "defaultdict", "deque")}
+_NUMERICAL = ("numpy.ma.", "numpy.random.", "scipy.interpolate.", "scipy.sparse.", "scipy.spatial.", "scipy.stats.")
+_SCORERS = "sklearn.metrics."
+# Where scikit-learn keeps training rows: in neighbours, support vectors, Gaussian processes, kernels and graphs.
+_STORED_ROWS = ("_fit_X", "support_vectors_", "X_train_", "X_fit_", "X_", "component_indices_")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +53,11 @@ class FittedEstimators(Members):
 
         return {"skops": np.frombuffer(skops.io.dumps(self.estimators), np.uint8)}
 
+    def keepers_of_rows(self) -> list[str]:
+        """Return the names of the estimators among these, at any depth, that are known to store training rows."""
+        found = [each for each in _objects_in(self.estimators) if not vars(each).keys().isdisjoint(_STORED_ROWS)]
+        return sorted({type(each).__name__ for each in found})
+
 
 class Estimators(Rival):
     settings = EstimatorSettings
@@ -57,17 +71,21 @@ class Estimators(Rival):
             estimator.set_params(**{name: int(rng.integers(1 << 31)) for name in seeded})
             weights = _weight_argument(estimator, training) if settings.class_weight == "balanced" else {}
             fitted.append(estimator.fit(training.inputs, training.labels, **weights))
+        _drop_samplers(fitted)
         return FittedEstimators(fitted, rows.outputs)
 
     def load_head(self, arrays: dict[str, np.ndarray], settings: EstimatorSettings, outputs: int) -> Members:
-        """The file may name only what the estimator's own definition does, and classes of the same libraries."""
+        """The file may name only what the definition does, its libraries' classes, and what fitting adds."""
         import skops.io
 
         content = arrays["skops"].tobytes()
         defined = skops.io.get_untrusted_types(data=skops.io.dumps(_new_estimator(settings.method)))
-        libraries = {"sklearn", *(name.partition(".")[0] for name in defined)} - {"builtins", "functools"}
-        named = skops.io.get_untrusted_types(data=content)
-        if foreign := [name for name in named if name not in defined and not _is_class_of(name, libraries)]:
+        module, named = settings.method.partition(":")[0], skops.io.get_untrusted_types(data=content)
+        # The user's own class may build another library's estimator only when it is fitted.
+        imported = plugins.imported_by(module)
+        inner = [name for name in named if _library(name) in imported and hasattr(_named(name), "get_params")]
+        libraries = {"sklearn", *map(_library, [module, *defined, *inner])} - sys.stdlib_module_names
+        if foreign := [name for name in named if name not in defined and not _is_trusted(name, module, libraries)]:
             raise InputError(
                 f"The weights name {a_few(foreign)}, which {settings.method} does not. They are not loaded."
             )
@@ -125,9 +143,52 @@ def _member_probabilities(estimator: Any, inputs: np.ndarray) -> np.ndarray:
     return softmax(np.stack([np.zeros_like(margins), margins], 1) if margins.ndim == 1 else margins, 1)[None]
 
 
-def _is_class_of(name: str, libraries: set[str]) -> bool:
-    module, _, attribute = name.rpartition(".")
-    if name.partition(".")[0] not in libraries:
+def _drop_samplers(fitted: list[Any]) -> None:
+    """A pipeline's sampler has no part in predicting, and one such as SMOTE keeps the rows that it was given."""
+    from sklearn.pipeline import Pipeline
+
+    for each in _objects_in(fitted):
+        if isinstance(each, Pipeline):
+            each.steps = [(name, "passthrough" if hasattr(step, "fit_resample") else step) for name, step in each.steps]
+
+
+def _objects_in(value: Any) -> Iterator[Any]:
+    """Yield each object with attributes once, from a value and from all that it holds."""
+    waiting, seen = [value], {}
+    while waiting:
+        each = waiting.pop()
+        if id(each) in seen:
+            continue
+        seen[id(each)] = each  # Kept, so that no other object gets its id.
+        if isinstance(each, list | tuple):
+            waiting += each
+        elif isinstance(each, dict):
+            waiting += each.values()
+        elif hasattr(each, "__dict__") and not (
+            inspect.isclass(each) or inspect.isroutine(each) or inspect.ismodule(each)
+        ):
+            yield each
+            waiting += vars(each).values()
+
+
+def _is_trusted(name: str, own_module: str, libraries: set[str]) -> bool:
+    """A class of these libraries is. A function would be called, so it must be the user's own or a metric."""
+    if name in _CONTAINERS or (_library(name) in {"numpy", "scipy"} and name.endswith(".asarray")):  # Of a spline.
+        return True
+    homes = (*_NUMERICAL, *(f"{library}." for library in libraries))
+    if not name.startswith(homes):
         return False
-    found = plugins.resolve(f"{module}:{attribute}")
-    return inspect.isclass(found) and found.__module__.partition(".")[0] in libraries
+    found = _named(name)
+    home = f"{getattr(found, '__module__', None)}."  # A module also has the names that it imports.
+    if inspect.isclass(found):
+        return home.startswith(homes)
+    return inspect.isfunction(found) and home.startswith((f"{own_module}.", _SCORERS))
+
+
+def _library(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _named(name: str) -> Any:
+    module, _, attribute = name.rpartition(".")
+    return plugins.resolve(f"{module}:{attribute}")
