@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from sweeps.store.records import Provenance
+from uqtrain.checksums import checksum_of
 from uqtrain.files import write_atomically
 from uqtrain.fitting import Outcome
 from uqtrain.outputs import Outputs
@@ -84,7 +85,8 @@ def _open(path: Path, *_: int) -> StoredBlock | None:
 
 
 def write_checked(path: Path, arrays: Mapping[str, np.ndarray], **metadata: str) -> None:
-    write_atomically(path, tensor_bytes(arrays, checksum=_checksum(arrays), **metadata))
+    checksums = {"checksum": _checksum(arrays), "metadata_checksum": checksum_of(sorted(metadata.items()))}
+    write_atomically(path, tensor_bytes(arrays, **checksums, **metadata))
 
 
 def read_checked(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
@@ -93,6 +95,9 @@ def read_checked(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
         arrays, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     if "checksum" in metadata and metadata["checksum"] != _checksum(arrays):
         raise ValueError("its checksum is wrong")
+    others = sorted(each for each in metadata.items() if each[0] not in {"checksum", "metadata_checksum"})
+    if metadata.get("metadata_checksum", checksum_of(others)) != checksum_of(others):
+        raise ValueError("the checksum of its metadata is wrong")
     return arrays, metadata
 
 

@@ -1,4 +1,4 @@
-"""The files of a sweep folder. Each is written whole or not at all, and none holds a pickle."""
+"""The files of a sweep folder. Each is written whole or not at all, can be checked, and holds no pickle."""
 
 import hashlib
 import json
@@ -18,6 +18,8 @@ from safetensors import SafetensorError, safe_open
 from sweeps.store import records
 from sweeps.store.blocks import StoredBlock, read_checked, tensor_bytes, write_checked
 from sweeps.store.records import Configuration, Manifest, Progress, Provenance, SavedRules
+from sweeps.store.rows import read_parquet, write_parquet
+from uqtrain.checksums import with_checksum, without_checksum
 from uqtrain.data.dataset import Dataset, features_digest, groups_digest, labels_digest
 from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.errors import InputError, option
@@ -26,6 +28,9 @@ from uqtrain.fitting import Outcome
 from uqtrain.problem import SeedSplit
 
 _CONFIGURATIONS = TypeAdapter(list[Configuration])
+_FIRST_CHECKED_FORMAT = 3
+_WITH_A_SPARE = ("sweep.json", "configurations.json")  # No command can make these again as they were.
+_WRITTEN_BY = {"rules": "best --save", "outside": "validate", "stress": "stress"}
 
 
 class SweepFolder:
@@ -53,7 +58,7 @@ class SweepFolder:
         if not self.exists() and self.has_predictions():
             raise InputError(
                 f"{self.path} holds predictions but no sweep.json, so nothing tells what data they are of. "
-                "Restore that file, or move the folder away, or use another name."
+                "Restore that file, as from sweep.json.bak, or move the folder away, or use another name."
             )
         if nearest == self.path and not (self.exists() or self._lock.exists() or self.log.exists()):
             for stray in self.path.iterdir():
@@ -92,14 +97,25 @@ class SweepFolder:
             return Manifest.model_validate(self._read_migrated("sweep.json"))
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_atomically(self.path / "sweep.json", manifest.model_dump_json(indent=2).encode())
+        self._write_record("sweep.json", json.loads(manifest.model_dump_json()), indent=2)
+
+    def upgrade_records(self) -> None:
+        """Write an earlier format's other records in the current one, as they must be before the manifest is."""
+        if self.read_manifest().format < records.FORMAT_VERSION:
+            self.write_configurations(self.read_configurations())
+            self.write_rules(self.read_rules())
+            for key, record in self.read_checks().items():
+                self.write_check(key, record)
 
     def read_configurations(self) -> list[Configuration]:
-        with self._reading("configurations.json") as path:
-            return _CONFIGURATIONS.validate_python(self._read_migrated(path.name)) if path.exists() else []
+        name = "configurations.json"
+        if not (self.path / name).exists() and _is_whole(self.path / f"{name}.bak"):
+            name += ".bak"  # Or a run would overwrite the spare with an empty list.
+        with self._reading(name) as path:
+            return _CONFIGURATIONS.validate_python(self._read_migrated(name)) if path.exists() else []
 
     def write_configurations(self, configurations: list[Configuration]) -> None:
-        write_atomically(self.path / "configurations.json", _CONFIGURATIONS.dump_json(configurations, indent=1))
+        self._write_record("configurations.json", json.loads(_CONFIGURATIONS.dump_json(configurations)), indent=1)
 
     def read_rules(self) -> SavedRules | None:
         with self._reading("rules.json") as path:
@@ -109,7 +125,7 @@ class SweepFolder:
         if rules is None:
             (self.path / "rules.json").unlink(missing_ok=True)
         else:
-            write_atomically(self.path / "rules.json", rules.model_dump_json(indent=2, exclude_none=True).encode())
+            self._write_record("rules.json", json.loads(rules.model_dump_json(exclude_none=True)), indent=2)
 
     def read_checks(self) -> dict[str, dict[str, Any]]:
         """What `validate` and `stress` have stored, by the name of its file. An undefined figure is NaN."""
@@ -121,7 +137,7 @@ class SweepFolder:
         return checks
 
     def write_check(self, key: str, record: dict[str, Any]) -> None:
-        write_atomically(self.path / f"{key}.json", json.dumps(record, indent=1).encode())
+        self._write_record(f"{key}.json", record, indent=1)
 
     def read_progress(self) -> Progress | None:
         with self._reading("progress.json") as path:
@@ -151,7 +167,7 @@ class SweepFolder:
     def read_rows(self) -> tuple[np.ndarray, pd.DataFrame]:
         """Each row's id, and the source's columns."""
         with self._reading("rows.parquet") as path:
-            table = pd.read_parquet(path)
+            table = read_parquet(path)
         return table.pop("id").to_numpy(), table.rename(columns=lambda name: name.removeprefix("column:"))
 
     def write_data(self, dataset: Dataset) -> None:
@@ -161,20 +177,24 @@ class SweepFolder:
         if not stored.exists() or stored.read_bytes() != content:
             write_atomically(stored, content)
         columns = {f"column:{name}": column.to_numpy() for name, column in dataset.columns.items()}
-        write_atomically(self.path / "rows.parquet", pd.DataFrame({"id": dataset.ids, **columns}).to_parquet())
+        write_parquet(self.path / "rows.parquet", pd.DataFrame({"id": dataset.ids, **columns}))
 
     def read_split(self, seed: int) -> SeedSplit | None:
-        """None if it is absent or damaged, as it can be fitted again."""
+        """None if it is absent or damaged, for a run, which fits it again. All else takes `require_split`."""
         try:
-            arrays, _ = read_checked(self.path / "folds" / f"{seed:04}.safetensors")
-        except (FileNotFoundError, SafetensorError, ValueError):
+            arrays, _ = read_checked(self._fold(seed))
+            return SeedSplit(arrays.pop("roles"), Preprocessor(**arrays))
+        except (FileNotFoundError, SafetensorError, ValueError, KeyError, TypeError):
             return None
-        return SeedSplit(arrays.pop("roles"), Preprocessor(**arrays))
+
+    def require_split(self, seed: int, backbone: str = "") -> SeedSplit:
+        home = self.of_backbone(backbone)
+        if (split := home.read_split(seed)) is None:
+            raise InputError(f"{home._fold(seed)} is missing or damaged. {self._cure('folds')}")
+        return split
 
     def write_split(self, seed: int, split: SeedSplit) -> None:
-        write_checked(
-            self.path / "folds" / f"{seed:04}.safetensors", {"roles": split.roles, **split.preprocessor.arrays()}
-        )
+        write_checked(self._fold(seed), {"roles": split.roles, **split.preprocessor.arrays()})
 
     def of_backbone(self, name: str) -> "SweepFolder":
         """Where the features and folds of a backbone of the space lie. Those of the data's own, "", lie here."""
@@ -211,16 +231,27 @@ class SweepFolder:
     def _busy(self) -> InputError:
         return InputError(f"Another uqsweep is already running in {self.path}. Wait, or use another name.")
 
+    def _fold(self, seed: int) -> Path:
+        return self.path / "folds" / f"{seed:04}.safetensors"
+
+    def _write_record(self, name: str, record: Any, indent: int) -> None:
+        content = with_checksum(record, indent)
+        write_atomically(self.path / name, content)
+        if name in _WITH_A_SPARE:
+            write_atomically(self.path / f"{name}.bak", content)
+
     def _read_migrated(self, name: str) -> Any:
-        """A JSON record, in the current format whichever the folder has."""
-        stored = json.loads((self.path / "sweep.json").read_bytes())["format"]
-        if stored > records.FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has format {stored}, and this uqsweep reads up to {records.FORMAT_VERSION}. Upgrade it."
-            )
-        record = json.loads((self.path / name).read_bytes())
+        """A JSON record that has been checked, in the current format whichever the folder has."""
+        with self._reading("sweep.json") as path:
+            stored = without_checksum(path.read_bytes(), is_required=False)["format"]
+            if stored > records.FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path} has format {stored}, and this uqsweep reads up to {records.FORMAT_VERSION}. "
+                    "Upgrade it."
+                )
+        record = without_checksum((self.path / name).read_bytes(), is_required=stored >= _FIRST_CHECKED_FORMAT)
         for version in range(stored, records.FORMAT_VERSION):
-            record = records.MIGRATIONS[version](name, record)
+            record = records.MIGRATIONS[version](name.removesuffix(".bak"), record)
         return record
 
     @contextmanager
@@ -235,9 +266,33 @@ class SweepFolder:
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise InputError(f"{self.path / name} is damaged: {str(error).splitlines()[0]}") from error
+            cause = str(error).partition("\n")[0].removesuffix(".")
+            raise InputError(f"{self.path / name} is damaged: {cause}. {self._cure(name)}") from error
+
+    def _cure(self, name: str) -> str:
+        """Return a sentence on how to get a damaged file back."""
+        if name in _WITH_A_SPARE and _is_whole(self.path / f"{name}.bak"):
+            return f"Copy {name}.bak, which is whole, over it."
+        if name == "sweep.json":
+            return "Restore it from a backup, or else move the folder away and make the sweep again."
+        if command := next((each for start, each in _WRITTEN_BY.items() if name.startswith(start)), None):
+            return f"Delete it, and repeat `{command}`."
+        if name == "progress.json":
+            return "Delete it."
+        again = "repeat the `import`" if self.read_manifest().imported else "run the sweep again"
+        if name == "configurations.json":
+            return f"Delete it and {again}, which finds the stored predictions."
+        return f"To restore it, {again}."
+
+
+def _is_whole(record: Path) -> bool:
+    try:
+        without_checksum(record.read_bytes(), is_required=True)
+    except (OSError, ValueError):
+        return False
+    return True
 
 
 def _require_digest(manifest: Manifest, part: str, digest: str) -> None:
     if manifest.identity[f"data {part}"] != digest:
-        raise ValueError(f"its {part} are not the sweep's. Run the sweep again to restore them.")
+        raise ValueError(f"its {part} are not the sweep's")

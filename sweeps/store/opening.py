@@ -27,6 +27,8 @@ def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
         used = {str(value).partition(":")[0] for params in trained for value in params.values()}
         used |= {str(name).partition(":")[0] for name in (stored.spec.task, stored.spec.data.encoder)}
         stored_code = {module: digest for module, digest in stored.code.items() if module in used}
+        if folder.has_predictions() and not configurations:  # Their record is lost, so any module may have been used.
+            stored_code = stored.code
         if folder.has_predictions():
             identity["engine version"] = min(stored.engine_version, ENGINE_VERSION)
             _refuse_differences(folder, stored.identity, identity, stored_code, code)
@@ -38,7 +40,8 @@ def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
             is_fixed_comparison = False  # Narrowing a search to its winner does not undo the search.
         code = stored_code | code
         sweep_id = stored.id if stored.identity == identity else sweep_id
-        folder.write_configurations(configurations)  # In the current format, as the manifest will be.
+        folder.upgrade_records()
+        folder.write_configurations(configurations)
     else:
         folder.clear_splits()
 
