@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -13,16 +13,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load, load_file, save
 
+from uqtrain import model_folder, plugins
 from uqtrain.data.preprocessing import Preprocessor
 from uqtrain.decisions import decision_table
-from uqtrain.encoders import Encoder, NewRows, load_encoder
+from uqtrain.encoders import Cases, Encoder, NewRows, load_encoder
 from uqtrain.errors import InputError, a_few
 from uqtrain.files import write_atomically
 from uqtrain.learner import Representation, with_prefix, within
 from uqtrain.learners import load_fitted
+from uqtrain.model_folder import CODE, DESCRIPTION, FORMAT_VERSION, GUARD, PREPROCESSING, WEIGHTS
 from uqtrain.outputs import Outputs
 from uqtrain.predictor import Ensemble, Predictor
 from uqtrain.tasks import REFER, get_task
@@ -35,9 +37,6 @@ from uqtrain.uncertainty.scores import EntropyUnit, get_score
 if TYPE_CHECKING:
     from uqtrain.estimators import ExportedClassifier
 
-FORMAT_VERSION = 3
-DESCRIPTION, PREPROCESSING, WEIGHTS = "model.json", "preprocessing.safetensors", "weights.safetensors"
-GUARD = "guard.safetensors"
 IMAGE_BYTES = "image_bytes"  # Through MLflow, a column of whole image files in place of their paths.
 WEIGHTS_VARIABLE = "UQSWEEP_BACKBONE_WEIGHTS"  # For callers that can pass nothing but rows, as MLflow.
 
@@ -118,7 +117,8 @@ class Model:
     def load(cls, folder: str | Path) -> Self:
         """Open a model's folder that `export` or `save` wrote.
 
-        No pickle is read. A model that is made of your own code imports that by its recorded path.
+        Its files are held against their checksums, and no pickle is read. A model that is made of your own code imports
+        that by its recorded path.
 
         Args:
             folder: The folder that holds `model.json`.
@@ -130,15 +130,13 @@ class Model:
             >>> model = Model.load("model")  # doctest: +SKIP
         """
         folder = Path(folder)
-        if not (folder / DESCRIPTION).is_file():
-            raise InputError(f"{folder} is not a model's folder: it has no {DESCRIPTION}. `export` makes one.")
+        keys = model_folder.read_description(folder)
+        version, digests = keys.pop("format"), keys.pop("files", None)
         try:
-            keys = json.loads((folder / DESCRIPTION).read_bytes())
-            if (version := keys.pop("format")) > FORMAT_VERSION:
-                raise InputError(f"{folder} has format {version}; this uqsweep reads {FORMAT_VERSION}. Upgrade.")
-            arrays = load_file(folder / PREPROCESSING), load_file(folder / WEIGHTS)
+            arrays = _read_arrays(folder, PREPROCESSING, digests), _read_arrays(folder, WEIGHTS, digests)
             if version < 3:
                 arrays = _migrate_from_format_2(keys, *arrays)
+            _warn_of_other_modules(folder, digests or {})
             ensemble = _load_ensemble(keys.pop("parts"), keys, *arrays)
             keys["threshold"] = np.nan if keys["threshold"] is None else keys["threshold"]
             keys["cut"] = load_cut(**keys["cut"]) if keys.get("cut") else None
@@ -147,7 +145,7 @@ class Model:
             keys["recalibrations"] = tuple(Recalibration(r["slope"], tuple(r["intercepts"])) for r in recalibrations)
             if keys.get("guard"):
                 encoder = load_encoder(keys["encoding"])
-                keys["guard"] = Guard.from_arrays(load_file(folder / GUARD), encoder, keys["n_features"])
+                keys["guard"] = Guard.from_arrays(_read_arrays(folder, GUARD, digests), encoder, keys["n_features"])
             return cls(**keys, predictor=ensemble)
         except InputError:
             raise
@@ -160,27 +158,13 @@ class Model:
         `export` also writes a model card, and the code that runs the model elsewhere.
 
         Args:
-            folder: The folder to write to. A model that is already there is replaced.
+            folder: The folder to write to. A model that is already there is replaced, and other files stay.
 
         Examples:
             >>> model.save("copy")  # doctest: +SKIP
         """
-        preprocessing: Arrays = {}
-        weights: Arrays = {}
-        folder, parts = Path(folder), []
-        for position, (part, weight) in enumerate(zip(self.predictor.parts, self.predictor.weights, strict=True)):
-            preprocessing |= with_prefix(part.preprocessor.arrays(), position)
-            weights |= with_prefix(part.fitted.arrays(), position)
-            encoding = None if part.encoder == self.encoder else part.encoder.encoding
-            parts.append({"params": part.params, "seed": part.seed, "weight": weight, "encoding": encoding})
-        files = {PREPROCESSING: preprocessing, WEIGHTS: weights} | ({GUARD: self.guard.arrays()} if self.guard else {})
-        for name, arrays in files.items():
-            write_atomically(folder / name, save({key: np.asarray(each, order="C") for key, each in arrays.items()}))
-        keys = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "predictor"}
-        keys["threshold"] = None if self.findings else self.threshold
-        keys["guard"] = self.guard and {"false_alarms": self.guard.false_alarms}
-        described = json.dumps({"format": FORMAT_VERSION, **keys, "parts": parts}, indent=2, default=asdict)
-        write_atomically(folder / DESCRIPTION, described.encode())
+        with model_folder.replacing_model(Path(folder)) as new:
+            write_model(self, new)
 
     def predict(
         self, rows: NewRows, *, weights: str | Path | None = None, progress: Callable[[int, int], None] | None = None
@@ -258,9 +242,57 @@ class Model:
         return decision_table(task, self.classes, self.rule, outputs, familiarity, self.sets, self.entropy)
 
 
+def write_model(model: Model, folder: Path) -> None:
+    """Write the arrays and the description to a new folder, in which any code lies already."""
+    preprocessing: Arrays = {}
+    weights: Arrays = {}
+    parts = []
+    for position, (part, weight) in enumerate(zip(model.predictor.parts, model.predictor.weights, strict=True)):
+        preprocessing |= with_prefix(part.preprocessor.arrays(), position)
+        weights |= with_prefix(part.fitted.arrays(), position)
+        encoding = None if part.encoder == model.encoder else part.encoder.encoding
+        parts.append({"params": part.params, "seed": part.seed, "weight": weight, "encoding": encoding})
+    files = {PREPROCESSING: preprocessing, WEIGHTS: weights} | ({GUARD: model.guard.arrays()} if model.guard else {})
+    for name, arrays in files.items():
+        contiguous = {key: np.asarray(each, order="C") for key, each in arrays.items()}
+        write_atomically(folder / name, save(contiguous, {"format": str(FORMAT_VERSION)}))
+    keys = {each.name: getattr(model, each.name) for each in fields(model) if each.name != "predictor"}
+    keys["threshold"] = None if model.findings else model.threshold
+    keys["guard"] = model.guard and {"false_alarms": model.guard.false_alarms}
+    model_folder.write_description(folder, json.loads(json.dumps(keys | {"parts": parts}, default=asdict)))
+
+
+def decide_from(model: Model, inputs: Mapping[Representation, Any]) -> pd.DataFrame:
+    """Return the columns that `Model.predict` adds, from cases that are already in each of its representations."""
+    features = inputs[Representation(model.encoder.backbone)]
+    return model._decide(model.predictor.predict(Cases(np.arange(len(features))), inputs), features)
+
+
 def column_types(model: Model) -> pd.Series:
     """Return the type of each column that `Model.predict` adds."""
     return model._decide(model._blank_outputs(1), np.zeros((1, model.n_features), np.float32)).dtypes
+
+
+def _read_arrays(folder: Path, name: str, digests: Mapping[str, str] | None) -> Arrays:
+    if digests is not None:
+        return load(model_folder.read_whole(folder, name, digests))
+    with safe_open(folder / name, "np") as file:
+        if file.metadata():  # Formats 1 and 2 wrote none.
+            raise model_folder.damaged(folder / name, f"it is of a later model than {DESCRIPTION}")
+    return load_file(folder / name)
+
+
+def _warn_of_other_modules(folder: Path, digests: Mapping[str, str]) -> None:
+    """Tell of a module of the user's that Python takes from elsewhere, if that is not what was exported."""
+    for name, digest in digests.items():
+        copy = Path(name)
+        file = plugins.file_of(copy.stem) if copy.parent == Path(CODE) else None
+        if file and model_folder.digest_of(name, file.read_bytes()) != digest:
+            warnings.warn(
+                f"The module {copy.stem} is taken from {file}, which has changed since the model was exported, so the "
+                f"predictions may differ. The model's own copy is {folder / name}.",
+                stacklevel=3,
+            )
 
 
 def _load_ensemble(

@@ -13,6 +13,7 @@ from sweeps.display import Display
 from sweeps.environment import feature_cache
 from sweeps.export.adapted_card import Adaptation
 from sweeps.export.packaging import require_room, write_folder
+from sweeps.export.trial import TRIAL_ROWS
 from uqtrain import plugins
 from uqtrain.adaptation.evidence import FOLDS, evidence
 from uqtrain.adaptation.refitting import LocalCases, refit
@@ -71,13 +72,13 @@ def adapt_folder(
         "data": {key: value for key, value in options.items() if key != "weights"},
         "adapted": {"rows": figures["rows"], "patients": figures["patients"]},
     }
-    write_folder(replace(whole.model, origin=origin), adaptation.card(), out)
+    write_folder(replace(whole.model, origin=origin), adaptation.card(), out, cases.features[:TRIAL_ROWS])
     return adaptation.as_json() | {"notes": list(data.notes)}
 
 
 def _load(folder: Path) -> Model:
     """Open the model and import all its own code, since only what is imported is copied to the new folder."""
-    for home in (Path.cwd(), folder.absolute() / "code"):
+    for home in (folder.absolute() / "code", Path.cwd()):
         plugins.look_in(home)
     model = Model.load(folder)
     for part in model.predictor.parts:

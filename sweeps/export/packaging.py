@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import tempfile
 import warnings
 from importlib.metadata import packages_distributions, version
 from inspect import ismodule
@@ -16,6 +15,7 @@ import uqtrain
 from sweeps.environment import NO_TELEMETRY, environment
 from sweeps.export.card import model_card
 from sweeps.export.retraining import retrain
+from sweeps.export.trial import TRIAL_ROWS, require_same_predictions
 from sweeps.replay import fit_guard, stored_problem
 from sweeps.report.rule_texts import rule_text
 from sweeps.representations import encoder_of, guard_backbone
@@ -28,7 +28,8 @@ from uqtrain import plugins
 from uqtrain.errors import InputError, option
 from uqtrain.learners import get_learner
 from uqtrain.metrics.statistics import defined_mean
-from uqtrain.model import DESCRIPTION, GUARD, Model
+from uqtrain.model import Model, write_model
+from uqtrain.model_folder import CODE, DESCRIPTION, SCRIPT, is_vacant, replacing_model
 
 _NEEDS = ("numpy", "pandas", "pyarrow", "safetensors", "scipy")
 _LABEL_KEYS = {"target", "group", "recode", "classes", "label_sep", "label_end", "path", "folder"}
@@ -99,21 +100,18 @@ def export(
         sets=calibrate(chosen.evaluation, retrained.outcome, coverage, by_class=by_class) if coverage else None,
         guard=fit_guard(problem, seed, encoder, guard.false_alarms) if guard else None,
     )
-    write_folder(model, model_card(verdict, model, retrained), out)
+    features = problem.features[retrained.outcome.rows[:TRIAL_ROWS]]
+    write_folder(model, model_card(verdict, model, retrained), out, features, retrained.device)
     return model
 
 
-def write_folder(model: Model, card: str, out: Path) -> None:
-    """Write the model, its card and its runtime. Nothing in `out` changes until all of them are ready."""
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export") as scratch:
-        folder = Path(scratch) / "new"
+def write_folder(model: Model, card: str, out: Path, features: np.ndarray, device: str = "cpu") -> None:
+    """Write the model, its card and its runtime. Nothing in `out` changes until they have predicted these features."""
+    with replacing_model(out) as folder:
         write_runtime(model, folder)
-        model.save(folder)
         (folder / "README.md").write_text(card, "utf-8")
-        (out / GUARD).unlink(missing_ok=True)  # That of a model which is replaced.
-        shutil.copytree(folder, out, dirs_exist_ok=True) if out.exists() else folder.rename(out)
+        write_model(model, folder)
+        require_same_predictions(model, folder, features, device)
 
 
 def _for_adapting(exported: Candidate, criteria: Criteria) -> dict[str, Any]:
@@ -125,28 +123,40 @@ def _for_adapting(exported: Candidate, criteria: Criteria) -> dict[str, Any]:
             is_of_positive = point.label(sweep.classes) in (None, sweep.manifest.positive)
             rate = "sensitivity" if (point.metric == "sensitivity") == is_of_positive else "specificity"
             aims[-1].append([rate, point.bound])
+    data = sweep.spec.data.model_dump(mode="json", exclude_defaults=True, include=_LABEL_KEYS)
+    if Path(data.get("folder", "")).expanduser().is_absolute():
+        del data["folder"]  # A model is shared, so it holds no folder of this machine.
     return {
         "aims": aims,
         "referred": [1 - float(defined_mean(each.values("coverage"))) for each in exported.findings or [exported]],
         "positive": sweep.manifest.positive,
-        "data": sweep.spec.data.model_dump(mode="json", exclude_defaults=True, include=_LABEL_KEYS),
+        "data": data,
     }
 
 
 def require_room(out: Path, force: bool) -> None:
-    if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (force and (out / DESCRIPTION).exists())):
+    if out.is_file() or (out.is_dir() and not is_vacant(out) and not (force and (out / DESCRIPTION).exists())):
         cure = f", or pass {option('force=True')} to replace that model" if (out / DESCRIPTION).exists() else ""
         raise InputError(f"{out} already exists. Name another folder{cure}.")
 
 
 def write_runtime(model: Model, folder: Path) -> None:
-    """Makes the folder."""
+    """The folder must be empty."""
     methods = [part.params["method"] for part in model.predictor.parts]
     encoders = [model.encoder, *(part.encoder for part in model.predictor.parts)]
     named = [*methods, model.score, model.task, model.encoding["kind"], *(each.backbone for each in encoders)]
     paths = filter(plugins.is_import_path, named)
     own = {module for path in paths if (module := sys.modules.get(path.partition(":")[0]))}
     files = [m.__file__ for m in own if not m.__package__ and m.__name__ != "__main__" and m.__file__]
+
+    for file in map(Path, files):
+        beside = {each.stem for each in file.parent.glob("*.py")} - {Path(each).stem for each in files}
+        for name in sorted(plugins.imported_by(file.stem) & beside):
+            warnings.warn(
+                f"{file.name} imports {name}.py, which is not copied. For the model to run elsewhere, put that in its "
+                f"folder {CODE}.",
+                stacklevel=2,
+            )
 
     needs = {*_NEEDS, *(package for method in methods for package in get_learner(method).packages)}
     needs |= {package for each in encoders for package in each.packages}
@@ -155,20 +165,27 @@ def write_runtime(model: Model, folder: Path) -> None:
     with environment(NO_TELEMETRY), warnings.catch_warnings(action="ignore"):
         import mlflow.pyfunc
 
-        mlflow.pyfunc.save_model(
-            str(folder),
-            loader_module=Model.__module__,
-            code_paths=[uqtrain.__path__[0], *files],
-            pip_requirements=pinned,
-        )
+        code = [uqtrain.__path__[0], *files]
+        try:
+            mlflow.pyfunc.save_model(
+                str(folder), loader_module=Model.__module__, code_paths=code, pip_requirements=pinned
+            )
+        except mlflow.MlflowException as error:
+            if not isinstance(error.__cause__, OSError):
+                raise
+            raise OSError("The model was not written, since its code could not be copied. Is the disk full?") from error
     # MLflow adds itself to the list that it writes.
     (folder / "requirements-predict.txt").write_text("".join(f"{line}\n" for line in pinned))
-    shutil.copy(Path(__file__).with_name("predict.py"), folder)
+    shutil.copy(Path(__file__).with_name(SCRIPT), folder)
 
 
 def _needs_of(module: ModuleType) -> set[str]:
     """The distribution that a user's module is part of, or else those of which it has imported something."""
     distributions = packages_distributions()
     sources = [getattr(each, "__name__" if ismodule(each) else "__module__", None) for each in vars(module).values()]
-    names = [module.__name__] if module.__name__.partition(".")[0] in distributions else sources
+    names = (
+        [module.__name__]
+        if module.__name__.partition(".")[0] in distributions
+        else [*sources, *plugins.imported_by(module.__name__)]
+    )
     return {found for name in names for found in distributions.get(str(name).partition(".")[0], ())}
