@@ -117,13 +117,11 @@ def replacing_model(out: Path) -> Iterator[Path]:
 
 
 def _move_in(new: Path, out: Path, old: Path) -> None:
-    """All that takes room is done first. Then, until the last move, the description says that there is no model."""
+    """From the first move to the last, the description says that there is no model. An error undoes the moves."""
     code = [each.relative_to(new) for each in new.glob(f"{CODE}/*")]
     names = {*(each.relative_to(new) for each in new.iterdir()), *code, Path(GUARD)} - {Path(CODE), Path(DESCRIPTION)}
     (old / CODE).mkdir(parents=True)
     (notice := old.with_name(DESCRIPTION)).write_text(json.dumps(_UNFINISHED))
-    if code:
-        (out / CODE).mkdir(exist_ok=True)
     with ExitStack() as undoing:
         if (out / DESCRIPTION).exists():
             shutil.copy2(out / DESCRIPTION, old)
@@ -131,6 +129,9 @@ def _move_in(new: Path, out: Path, old: Path) -> None:
         else:
             undoing.callback((out / DESCRIPTION).unlink, missing_ok=True)
         notice.replace(out / DESCRIPTION)
+        if code and not (out / CODE).exists():
+            (out / CODE).mkdir()
+            undoing.callback((out / CODE).rmdir)
         for name in sorted(names):
             for source, target in [(out / name, old / name), (new / name, out / name)]:
                 if os.path.lexists(source):
