@@ -101,17 +101,19 @@ def export(
         guard=fit_guard(problem, seed, encoder, guard.false_alarms) if guard else None,
     )
     features = problem.features[retrained.outcome.rows[:TRIAL_ROWS]]
-    write_folder(model, model_card(verdict, model, retrained), out, features, retrained.device)
+    blocks = [block for each in seeds for part, _ in sweep.parts(chosen.config, each) for block in sweep.blocks(part)]
+    by_gpu = any(block.provenance.device != "cpu" for block in blocks)
+    write_folder(model, model_card(verdict, model, retrained), out, features, by_gpu=by_gpu)
     return model
 
 
-def write_folder(model: Model, card: str, out: Path, features: np.ndarray, device: str = "cpu") -> None:
+def write_folder(model: Model, card: str, out: Path, features: np.ndarray, *, by_gpu: bool = False) -> None:
     """Write the model, its card and its runtime. Nothing in `out` changes until they have predicted these features."""
     with replacing_model(out) as folder:
         write_runtime(model, folder)
         (folder / "README.md").write_text(card, "utf-8")
         write_model(model, folder)
-        require_same_predictions(model, folder, features, device)
+        require_same_predictions(model, folder, features, by_gpu=by_gpu)
 
 
 def _for_adapting(exported: Candidate, criteria: Criteria) -> dict[str, Any]:

@@ -22,14 +22,12 @@ class Retrained(NamedTuple):
 
     Attributes:
         difference: The greatest of a probability from the one that the sweep stored. None if nothing was trained again.
-        device: What was used for any seed that a GPU first trained, or else `cpu`.
     """
 
     ensemble: Ensemble
     outcome: Outcome
     params: Params
     difference: float | None
-    device: str
 
 
 def retrain(evaluation: Evaluation, seed: int | None) -> Retrained:
@@ -65,8 +63,7 @@ def retrain(evaluation: Evaluation, seed: int | None) -> Retrained:
         shares = {key[1]: sum(weights.get((each, key[1]), 0) for each in seeds) / len(seeds) for key in weights}
         by_id = {part.id: part.params for part in parts}
         params = {"method": BLEND, "parts": [by_id[key] for key in shares], "weights": list(shares.values())}
-    ensemble = Ensemble([found[key][0] for key in weights], list(weights.values()))
-    return Retrained(ensemble, outcome, params, difference, device)
+    return Retrained(Ensemble([found[key][0] for key in weights], list(weights.values())), outcome, params, difference)
 
 
 def _replayed(

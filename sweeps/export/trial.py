@@ -13,10 +13,10 @@ from uqtrain.model import Model, decide_from
 TRIAL_ROWS, _TRIAL_IMAGES = 32, 2
 
 
-def require_same_predictions(model: Model, folder: Path, features: np.ndarray, device: str) -> None:
+def require_same_predictions(model: Model, folder: Path, features: np.ndarray, *, by_gpu: bool) -> None:
     """Refuse a folder that does not open, or that gives other probabilities for these features than the model does.
 
-    A model on a GPU draws other noise than its folder does on a CPU, so then it is enough that the folder predicts.
+    One that was trained `by_gpu` may draw other noise than its folder does on a CPU, so that need only predict.
     """
     inputs = _inputs(model, features)
     try:
@@ -26,7 +26,7 @@ def require_same_predictions(model: Model, folder: Path, features: np.ndarray, d
         raise InputError(f"The model was not exported, since it fails when it is opened again. {cause}") from error
     expected = _probabilities(model, inputs)
     # Nor can a model be compared that draws new noise at every call, and so disagrees with itself.
-    if device == "cpu" and not _agree(found, expected) and _agree(_probabilities(model, inputs), expected):
+    if not by_gpu and not _agree(found, expected) and _agree(_probabilities(model, inputs), expected):
         raise InputError(
             "The model was not exported, since it predicts otherwise when it is opened again, by up to "
             f"{np.abs(found - expected).max():.3f} in probability. Your own model must save all that it has learnt: a "
