@@ -14,6 +14,8 @@ from pathlib import Path
 
 from sweeps.environment import NO_TELEMETRY
 from sweeps.report.formats import Amount, Table
+from sweeps.store.folder import SweepFolder
+from sweeps.store.records import Configuration
 
 __all__ = ["measure"]
 
@@ -54,7 +56,7 @@ def enlarged(source: Path, folder: Path, count: int) -> Path:
         params = original["params"] | {"learning_rate": original["params"]["learning_rate"] + number * 1e-6}
         copies.append(original | {"id": f"{number:010x}", "params": params})
         shutil.copytree(source / "predictions" / original["id"], folder / "predictions" / copies[-1]["id"])
-    (folder / "configurations.json").write_text(json.dumps(copies))
+    SweepFolder(folder).write_configurations([Configuration(**each) for each in copies])
     return folder
 
 

@@ -133,11 +133,7 @@ def warn_of_difference(name: str, pairs: Iterable[tuple[Outputs, Outputs]], obst
 
 
 def stored_problem(sweep: SweepState, seeds: Sequence[int], backbone: str = "") -> Problem:
-    splits = {}
-    for seed in seeds:
-        if (split := sweep.folder.of_backbone(backbone).read_split(seed)) is None:
-            raise InputError(f"The split of seed {seed} is missing or damaged. Run the sweep again to restore it.")
-        splits[seed] = split
+    splits = {seed: sweep.folder.require_split(seed, backbone) for seed in seeds}
     features, views, _ = extracted(sweep, backbone)
     return Problem(
         features=features,

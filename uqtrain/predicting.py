@@ -18,7 +18,7 @@ def predict_to_file(
     """Returns a summary, in words."""
     if csv.exists() and cases.exists() and csv.samefile(cases):
         raise InputError(f"--csv {csv} is the input, which would be lost. Name another file.")
-    for folder in (Path.cwd(), model.absolute() / "code"):
+    for folder in (model.absolute() / "code", Path.cwd()):
         plugins.look_in(folder)
     loaded = Model.load(model)
     table = loaded.predict(cases, weights=weights, progress=progress)

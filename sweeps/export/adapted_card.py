@@ -8,6 +8,7 @@ from typing import Any
 
 from sweeps.definition.reading import positive_class
 from sweeps.export.card import HOW_TO_USE, bullets
+from sweeps.export.privacy import what_it_reveals
 from sweeps.report.formats import Table, cell_text, exact_text, markdown_text
 from uqtrain.adaptation.evidence import FEWEST_TO_JUDGE, FOLDS
 from uqtrain.adaptation.refitting import CONFIDENCE, recalibrations_of, task_of
@@ -85,6 +86,8 @@ class Adaptation:
             HOW_TO_USE,
             "## Limits",
             bullets(limits),
+            "## What it reveals of its patients",
+            bullets(what_it_reveals(model)),
         ]
         return "\n\n".join(parts) + "\n"
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sweeps.export.card_inputs import inputs_text
+from sweeps.export.privacy import notes_without_cases, what_it_reveals
 from sweeps.export.retraining import Retrained
 from sweeps.replay import SAME_WITHIN
 from sweeps.report.brief import Brief
@@ -42,6 +43,7 @@ def model_card(verdict: Verdict, model: Model, retrained: Retrained) -> str:
         "Further figures": _further_figures(verdict, retrained),
         "On other data": _on_other_data(verdict, brief),
         "Limits": [bullets([*_limits(verdict), *(each.text for each in brief.more_warnings)])],
+        "What it reveals of its patients": [bullets(what_it_reveals(model))],
         "How it was made": [bullets(_origin(verdict, model, retrained))],
     }
     parts = [f"# {markdown_text(verdict.sweep.spec.name)}", summary.markdown().rstrip()]
@@ -149,7 +151,7 @@ def _limits(verdict: Verdict) -> list[str]:
         limits.append("This configuration does not meet the requirements that it was chosen by.")
     if manifest.design.reuses_test_rows:
         limits.append("The test rows were other seeds' validation rows, so any search has seen them.")
-    return [*limits, *manifest.notes]
+    return [*limits, *notes_without_cases(verdict.sweep)]
 
 
 def _origin(verdict: Verdict, model: Model, retrained: Retrained) -> list[str]:

@@ -49,9 +49,8 @@ def all_predictions(results: Results, columns: Sequence[str] = ()) -> Iterator[p
             parts.append(lines(seed, outcome.rows, outcome.roles, own))
         yield pd.concat(parts, ignore_index=True)
     for seed in range(max(evaluation.seeds for evaluation in results.evaluations())):
-        if (fold := results.folder.read_split(seed)) and len(
-            rows := fold.training_rows(without_temperature_rows=False)
-        ):
+        fold = results.folder.require_split(seed)
+        if len(rows := fold.training_rows(without_temperature_rows=False)):
             yield lines(seed, rows, fold.roles[rows], {})
 
 

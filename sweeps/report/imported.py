@@ -6,7 +6,7 @@ from uqtrain.errors import a_few, counted
 
 
 def _rows_by_seed(sweep: SweepState, role: Role, seeds: int) -> list[int]:
-    return [int((split.roles == role).sum()) if (split := sweep.folder.read_split(s)) else 0 for s in range(seeds)]
+    return [int((sweep.folder.require_split(seed).roles == role).sum()) for seed in range(seeds)]
 
 
 def _rows(sizes: list[int]) -> str:

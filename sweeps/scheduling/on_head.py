@@ -34,6 +34,8 @@ def receive(output: str, path: Path) -> Path:
     with zipfile.ZipFile(io.BytesIO(content)) as archive, folder.locked():
         if folder.exists() and folder.read_manifest().id != json.loads(archive.read("sweep.json"))["id"]:
             raise InputError(f"{path} holds another sweep of that name. Name another folder with --runs.")
+        if folder.exists():
+            folder.upgrade_records()  # What was saved here stays, beside a manifest that may be of a later format.
         (folder.path / _FETCHING).touch()  # Until sweep.json is there, nothing else shows whose these files are.
         for name in sorted(archive.namelist(), key=lambda name: name == "sweep.json"):
             if (folder.path / name).resolve().is_relative_to(folder.path.resolve()):
