@@ -4,22 +4,23 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from sweeps.evaluation.estimates import estimates
 from sweeps.evaluation.results import ALL, Evaluation, Setup, SplitName
-from sweeps.report.robustness_tables import is_of
+from sweeps.report.brief import Brief
 from sweeps.selection.candidates import Candidate, assess
-from sweeps.selection.choice import Choice
+from sweeps.selection.checks import Checks
 from sweeps.selection.criteria import Criteria
 from sweeps.selection.verdict import Verdict
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
+from sweeps.tracking.checks import RunChecks
+from sweeps.tracking.parameters import parameters, run_name
 from sweeps.tracking.runs import Series
 from sweeps.tracking.view import Eligibility, main_metrics
 from uqtrain.metrics import METRICS
@@ -44,16 +45,18 @@ class RunContents:
 
     Attributes:
         leads: Whether it is among the few that are worth their charts, which take longer than all else in a run.
-        won: The choice, if this configuration is its winner.
+        won: The verdict, if this configuration is its winner.
         checks: All that `validate` and `stress` have stored in the folder.
+        varied: The settings that have several values in the sweep.
     """
 
     evaluation: Evaluation
     criteria: Criteria
     eligibility: Eligibility
     leads: bool
-    won: Choice | None = None
-    checks: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    won: Verdict | None
+    checks: Checks
+    varied: list[str]
 
     @property
     def sweep(self) -> SweepState:
@@ -93,15 +96,26 @@ class RunContents:
         rules += [bool(self.won), len(self.sweep.configurations)] if self.criteria.guarantee else []
         return digest(_EDITION, seeds, self.has_figures, manifest.spec.entropy, manifest.positive, rules)
 
+    @cached_property
+    def own_checks(self) -> RunChecks:
+        if not self.has_figures:
+            return RunChecks(self.criteria, [], None)
+        return RunChecks.of(self.checks, self.setup, self.criteria)
+
     @property
     def test_digest(self) -> str:
-        rivals = self.won and [each.config.id for each in self.won.baselines]
-        if self.won and self.sweep.manifest.design.tests_out_of_fold:  # The whole field is in its test figures.
-            rivals = [f"{each.config.id} {each.evaluation.seeds}" for each in [*self.won.ranking, *self.won.behind]]
-        return digest(self.validation_digest, self.shows_test, rivals, self._check_series())
+        choice = self.won.choice if self.won else None
+        rivals = choice and [each.config.id for each in choice.baselines]
+        if choice and self.sweep.manifest.design.tests_out_of_fold:  # The whole field is in its test figures.
+            rivals = [f"{each.config.id} {each.evaluation.seeds}" for each in [*choice.ranking, *choice.behind]]
+        return digest(self.validation_digest, self.shows_test, rivals, self.own_checks.series())
 
     def params(self) -> dict[str, str]:
-        return {name: str(value) for name, value in self.config.params.items()}
+        return parameters(self.config, self.varied)
+
+    def description(self) -> str:
+        """Return it as Markdown. Only the winner has one, and a run that has been judged at another site."""
+        return Brief.of(self.won).markdown() if self.won else self.own_checks.markdown()
 
     def tags(self) -> dict[str, str | None]:
         """None for a tag that the run should not have."""
@@ -109,7 +123,7 @@ class RunContents:
         sources = [block.provenance for block in sweep.blocks(self.config)]
         versions = manifest.versions | (sources[0].versions if sources else {})
         tags = {
-            "mlflow.runName": sweep.name(self.config)[:250],
+            "mlflow.runName": run_name(sweep, self.config)[:250],
             "config_id": self.config.id,
             "label": self.config.label,
             "state": sweep.state(self.config),
@@ -118,8 +132,9 @@ class RunContents:
             "baseline": "true" if self.config.baseline else None,
             "score": self.setup.rule.score.name if self.has_figures else None,
             "rules": str(self.criteria),
-            "warnings": self.won and "\n".join(self._verdict.warnings)[:4000],
+            "warnings": self.won and "\n".join(self.won.warnings)[:4000],
             "cause": self.config.cause and self.config.cause[:2000],
+            **self.own_checks.tags(),
             "data.fingerprint": manifest.fingerprint,
             "data.positive": manifest.positive_name,
             "data.positive_guessed": "true" if manifest.positive_guessed else None,
@@ -156,28 +171,14 @@ class RunContents:
         if self.shows_test:
             figures = _summary(self.setup, "test", "test", list(METRICS)) | _finding_figures(self.setup, "test", "test")
         if self.won:
-            for zone, share in self._verdict.zones[ALL]._asdict().items() if self.criteria.aims else ():
+            for zone, share in self.won.zones[ALL]._asdict().items() if self.criteria.aims else ():
                 figures |= {f"test.{zone}": share.mean, f"test.{zone}.low": share.low, f"test.{zone}.high": share.high}
-            rivals = {each.name: each for each in self._verdict.baselines if not each.is_winner}
-            for name, rival in (rivals | {"majority": self._verdict.majority}).items():
+            rivals = {each.name: each for each in self.won.baselines if not each.is_winner}
+            for name, rival in (rivals | {"majority": self.won.majority}).items():
                 for metric, lead in rival.difference.items():
                     key = "test.minus_" + re.sub(r"[^\w .-]", "_", name.replace(":", ".")) + f".{metric}"
                     figures |= {key: lead.mean, f"{key}.low": lead.low, f"{key}.high": lead.high}
-        return _at_step_0(figures) | self._check_series()
-
-    def _check_series(self) -> Series:
-        """What `validate` and `stress` found of this configuration. They are left out once its rule is another."""
-        series: Series = {}
-        for key, record in self.checks.items():
-            for found in [record, *record.get("baselines", ()), *record.get("runners_up", ())]:
-                if self.has_figures and found["config_id"] == self.config.id and is_of(found, self.setup.as_json()):
-                    series |= _stress_series(found) if key == "stress" else _outside_series(record, found)
-        return series
-
-    @cached_property
-    def _verdict(self) -> Verdict:
-        assert self.won is not None
-        return Verdict.of(self.won)
+        return self.own_checks.series() | _at_step_0(figures)
 
 
 def digest(*parts: object) -> str:
@@ -216,26 +217,3 @@ def _finding_figures(setup: Setup, split: SplitName, prefix: str) -> Figures:
         figures |= {f"{key}.{m}": float(defined_mean(setup.values(m, split, view))) for m in _OF_EACH_FINDING}
         figures |= {f"{key}.{part}": value for part, value in rule.items() if split == "validation"}
     return figures
-
-
-def _outside_series(record: dict[str, Any], found: dict[str, Any]) -> Series:
-    prefix = f"outside.{record['name']}"
-    figures = {f"{prefix}.{key}": record[key] for key in ("rows", "batch_differs", "overlap")}
-    for metric, estimate in found["metrics"].items():
-        figures |= {f"{prefix}.{metric}": estimate["mean"]}
-        figures |= {f"{prefix}.{metric}.{end}": estimate[end] for end in ("low", "high")}
-    if risks := record.get("risks"):
-        figures[f"{prefix}.prevalence_differs"] = any(each["prevalence"]["differs"] for each in risks)
-        if len(risks) == 1:
-            figures[f"{prefix}.prevalence"] = risks[0]["prevalence"]["outside"]["mean"]
-    return _at_step_0(figures)
-
-
-def _stress_series(found: dict[str, Any]) -> Series:
-    """The step is the severity, with clean rows at 0."""
-    by_severity: dict[str, list[float]] = {}
-    clean, *shifts = found["shifts"]
-    for shift in shifts:
-        for figure in ("accuracy", "referred", "missed", "missed_without_guard"):
-            by_severity.setdefault(f"stress.{shift['name']}.{figure}", [clean[figure]]).append(shift[figure])
-    return {key: _by_step(values) for key, values in by_severity.items()}

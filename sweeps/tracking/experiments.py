@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
+from sweeps.tracking.descriptions import DESCRIPTION_TAG, described
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Experiment
 
 # A copy has its original's id. The folder itself is known by its path, or after a move by its inode.
+# The embedded store is copied with its sweeps, so there the folder's name is enough.
 SWEEP_TAG, _FOLDER, _INODE = "uqsweep.id", "uqsweep.folder", "uqsweep.inode"
 _KIND = {"mlflow.experimentKind": "custom_model_development"}  # Else the UI opens in its view for language models.
 
@@ -23,21 +25,43 @@ def experiment_of(client: "MlflowClient", address: TrackingAddress, folder: Swee
     from mlflow.entities import ViewType
 
     manifest, path = folder.read_manifest(), folder.path.resolve()
-    tags = {SWEEP_TAG: manifest.id, _FOLDER: f"{socket.gethostname()}:{path}", _INODE: str(path.stat().st_ino)} | _KIND
+    tags = {SWEEP_TAG: manifest.id, _FOLDER: _location(folder), _INODE: str(path.stat().st_ino)} | _KIND
     artifacts = address.artifacts / manifest.id
     relatives = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{SWEEP_TAG}` = '{manifest.id}'")
-    for found in sorted(
-        relatives, key=lambda found: (found.tags.get(_INODE) != tags[_INODE], _INODE not in found.tags)
-    ):
+
+    def distance(found: "Experiment") -> tuple[bool, ...]:
+        is_elsewhere, is_renamed = found.tags.get(_INODE) != tags[_INODE], _folder_name(found) != path.name
+        return is_elsewhere, found.lifecycle_stage != "active", is_renamed, _INODE not in found.tags
+
+    for found in sorted(relatives, key=distance):
         if address.is_embedded and found.artifact_location not in {artifacts.as_uri(), str(artifacts)}:
             continue  # The store has been moved without its files.
-        if _was_written_from(found, tags) and _claim(client, found, tags):
+        is_copied_along = address.is_embedded and _has_lost_its_folder(address, found, tags)
+        if (is_copied_along or _was_written_from(found, tags)) and _claim(client, found, tags):
             return found.experiment_id
 
     wanted = manifest.spec.name
     names = chain([wanted], (f"{wanted} ({number})" for number in count(2)))
     location = artifacts.as_uri() if address.is_database else None
     return next(filter(None, (_take_name(client, address, name, location, tags) for name in names)))
+
+
+def describe_experiment(client: "MlflowClient", experiment: str, markdown: str) -> None:
+    stored = client.get_experiment(experiment).tags.get(DESCRIPTION_TAG)
+    if (description := described(stored, markdown)) != stored:
+        client.set_experiment_tag(experiment, DESCRIPTION_TAG, description)
+
+
+def is_outdated(folder: SweepFolder, experiments: list["Experiment"]) -> bool:
+    """Return whether its experiment was written by an earlier release, or before the folder came here."""
+    sweep_id = folder.read_manifest().id
+    relatives = [each.tags for each in experiments if each.tags.get(SWEEP_TAG) == sweep_id]
+    is_current = any(tags.get(_FOLDER) == _location(folder) and DESCRIPTION_TAG in tags for tags in relatives)
+    return bool(relatives) and not is_current
+
+
+def _location(folder: SweepFolder) -> str:
+    return f"{socket.gethostname()}:{folder.path.resolve()}"
 
 
 def _was_written_from(experiment: "Experiment", tags: dict[str, str]) -> bool:

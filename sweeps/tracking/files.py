@@ -10,15 +10,15 @@ from sweeps.evaluation.tables import summary_table
 from sweeps.report.contents import CHARTS
 from sweeps.report.drawing import rendered
 from sweeps.report.vocabulary import vocabulary_of
+from sweeps.tracking.matrix import MATRIX_FILE
 from uqtrain.data.spreadsheets import write_csv
 
-_MATRIX = "uncertainty_confusion_matrix"
-CHART_FILES, SUMMARY_FILE = {f"{name}.png" for name in CHARTS}, "summary.csv"
+CHART_FILES, SUMMARY_FILE = {f"{name}.png" for name in CHARTS} - {MATRIX_FILE}, "summary.csv"
 _MAX_ROWS = 600  # Of about 1 kB each. MLflow's page loads the whole file to show it.
 
 
 def write_charts(setup: Setup, folder: Path) -> None:
-    for name in _MATRIX, *vocabulary_of(setup.evaluation.sweep).tracked_charts:
+    for name in vocabulary_of(setup.evaluation.sweep).tracked_charts:
         (folder / f"{name}.png").write_bytes(rendered(CHARTS[name][0](setup, "validation"), "png"))
 
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,8 +17,12 @@ from sweeps.definition.spec import Data
 from sweeps.store.state import SweepState
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import TrackingError, connect, patiently
+from sweeps.tracking.descriptions import DESCRIPTION_TAG, for_mlflow
 from sweeps.tracking.experiments import experiment_of
+from sweeps.tracking.parameters import parameters
+from sweeps.tracking.runs import Runs
 from sweeps.tracking.sync import address_of, sync
+from sweeps.tracking.versions import link_versions
 from uqtrain.data.spelling import match_name
 from uqtrain.errors import InputError, option
 from uqtrain.model import IMAGE_BYTES, Model, column_types
@@ -28,7 +33,8 @@ if TYPE_CHECKING:
     from mlflow.types import ColSpec, TensorSpec
 
 _NAME = re.compile(r"\w([\w .-]{0,254}\w)?")  # What stays itself in an address such as models:/NAME/1.
-_MAX_DESCRIPTION = 5000
+_REST_OF_THE_CARD = "The card goes on in README.md, among the model's artifacts."
+_FIGURES = ("accuracy", "auroc", "sensitivity", "specificity", "uacc", "usen", "coverage", "missed")
 # A folder whose model was replaced may also hold a user's files, such as patients' predictions.
 _OWN_FILES = ["model.json", "*.safetensors", "README.md", "predict.py", "requirements*.txt"]
 _OWN_FILES += ["MLmodel", "conda.yaml", "python_env.yaml"]
@@ -64,24 +70,32 @@ class Registration:
         return replace(model, origin=model.origin | {"registered": registered})
 
     def _add_version(self, client: "MlflowClient", model: Model, folder: Path) -> str:
-        from mlflow.entities import LoggedModelOutput
+        from mlflow.entities import LoggedModelOutput, Metric
 
         experiment = patiently(lambda _: experiment_of(client, self.address, self.sweep.folder))
-        runs = client.search_runs([experiment], f"tags.config_id = '{model.origin['config_id']}'")
-        run_id, tags = runs[0].info.run_id if runs else None, _tags(model)  # A running sweep may not have it yet.
+        config = self.sweep.find(model.origin["config_id"])
+        runs = Runs(client, experiment, None).by_config().get(config.id)
+        run_id = runs[0].id if runs else None  # A running sweep may not have it yet.
+        figures, card = _figures(model), for_mlflow((folder / "README.md").read_text("utf-8"), ending=_REST_OF_THE_CARD)
+        tags = _tags(model) | {key: f"{value:.4g}" for key, value in figures.items() if key.startswith("test.")}
         patiently(lambda _: self._create_name(client))
-        logged = client.create_logged_model(experiment, self.name.replace(".", "_")[:250], run_id, tags)
+        name, params = self.name.replace(".", "_")[:250], parameters(config, varied=[])
+        logged = client.create_logged_model(experiment, name, run_id, tags | {DESCRIPTION_TAG: card}, params)
         with tempfile.TemporaryDirectory() as scratch:
             client.log_model_artifacts(logged.model_id, self._signed(model, folder, scratch, logged.model_id, run_id))
         client.finalize_logged_model(logged.model_id, "READY")
         if run_id:
             client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
-        # MLflow's Markdown knows only some of the escapes that begin with a backslash, and all of HTML's.
-        card = re.sub(r"\\(.)", lambda escape: f"&#{ord(escape[1])};", (folder / "README.md").read_text("utf-8"))
+            # A model's metrics are also its run's. The prefix keeps them apart from those that follow the choice.
+            now = int(time.time() * 1000)
+            metrics = [Metric(f"model.{key}", each, now, 0, model_id=logged.model_id) for key, each in figures.items()]
+            client.log_batch(run_id, metrics)
         source = logged.artifact_location  # MLflow would look for `models:/<id>` in the process's default store.
-        return client.create_model_version(
-            self.name, source, run_id, tags, description=card[:_MAX_DESCRIPTION], model_id=logged.model_id
+        version = client.create_model_version(
+            self.name, source, run_id, tags, description=card, model_id=logged.model_id
         ).version
+        link_versions(client, experiment)
+        return version
 
     def _create_name(self, client: "MlflowClient") -> None:
         from mlflow.exceptions import MlflowException
@@ -117,8 +131,15 @@ def _tags(model: Model) -> dict[str, str]:
         "cut": model.cut and model.cut.probability,
         "meets_requirements": str(origin["meets_requirements"]).lower(),
         **(model.cut.limits if model.cut else {}),
+        "rules": origin["rules"][:2000],
     }
     return {key: str(value) for key, value in tags.items() if value is not None}
+
+
+def _figures(model: Model) -> dict[str, float]:
+    """Return the model's threshold, and the test figures at it. Its run's are those of the current choice."""
+    figures = {f"test.{name}": model.origin["test"][name] for name in _FIGURES if name in model.origin["test"]}
+    return figures if model.findings else {"threshold": model.threshold} | figures
 
 
 def signature_of(model: Model, data: Data) -> "ModelSignature":

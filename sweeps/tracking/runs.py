@@ -32,6 +32,7 @@ class StoredRun:
     params: dict[str, str]
     tags: dict[str, str]
     metrics: dict[str, float]
+    is_deleted: bool
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,31 @@ class Runs:
     def __init__(self, client: "MlflowClient", experiment: str, embedded_file: Path | None) -> None:
         self._client, self._experiment, self._embedded_file = client, experiment, embedded_file
 
-    def by_config(self) -> dict[str, StoredRun]:
-        runs: dict[str, StoredRun] = {}
-        token = None
-        while True:
-            page = self._client.search_runs([self._experiment], page_token=token)
-            runs |= {run.data.tags["config_id"]: _stored(run) for run in page if "config_id" in run.data.tags}
-            if not (token := page.token):
-                return runs
+    def by_config(self) -> dict[str, list[StoredRun]]:
+        """Return each configuration's own run, which may have been deleted, and then any others that are active.
+
+        An earlier release made a second run when one was deleted, and the first may have been restored since.
+        """
+        from mlflow.entities import ViewType
+
+        pages = [self._client.search_runs([self._experiment], run_view_type=ViewType.ALL)]
+        while token := pages[-1].token:
+            pages.append(self._client.search_runs([self._experiment], run_view_type=ViewType.ALL, page_token=token))
+        ours = [_stored(run) for page in pages for run in page if "config_id" in run.data.tags]
+        runs: dict[str, list[StoredRun]] = {}
+        for run in sorted(ours, key=lambda run: (run.is_deleted, run.start_time)):
+            if not (run.is_deleted and run.tags["config_id"] in runs):
+                runs.setdefault(run.tags["config_id"], []).append(run)
+        return runs
 
     def create(self, config_id: str) -> StoredRun:
         return _stored(self._client.create_run(self._experiment, tags={"config_id": config_id}, run_name=config_id))
+
+    def tags_now(self, run: StoredRun) -> dict[str, str]:
+        return self._client.get_run(run.id).data.tags
+
+    def restore(self, run: StoredRun) -> None:
+        self._client.restore_run(run.id)
 
     def apply(self, run: StoredRun, change: Change) -> None:
         """Tags are set last, so that they can vouch for the rest."""
@@ -69,7 +84,7 @@ class Runs:
             change = replace(change, erased=())
         now = int(time.time() * 1000)
         metrics = [Metric(key, value, now, step) for (key, step), value in self._new_points(run, change).items()]
-        params = [Param(*item) for item in change.params.items() if item[0] not in run.params]  # None can be changed.
+        params = [Param(*item) for item in change.params.items()]
         if metrics or params:
             self._client.log_batch(run.id, metrics, params)
         if change.ending:
@@ -113,5 +128,7 @@ def _is_same(one: float, other: float) -> bool:
 
 def _stored(run: "Run") -> StoredRun:
     info, data = run.info, run.data
-    ending = info.status, info.end_time
-    return StoredRun(info.run_id, info.artifact_uri, info.start_time, ending, data.params, data.tags, data.metrics)
+    ending, is_deleted = (info.status, info.end_time), info.lifecycle_stage != "active"
+    return StoredRun(
+        info.run_id, info.artifact_uri, info.start_time, ending, data.params, data.tags, data.metrics, is_deleted
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,20 +10,29 @@ from filelock import FileLock
 
 from sweeps.evaluation.results import Results
 from sweeps.report import freshness
+from sweeps.report.brief import Brief
+from sweeps.selection.checks import Checks
 from sweeps.selection.choice import choose
 from sweeps.selection.criteria import Criteria
+from sweeps.selection.verdict import Verdict
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import BrokenStoreError, connect, patiently, using_mlflow
 from sweeps.tracking.contents import RunContents
+from sweeps.tracking.descriptions import above_the_runs
 from sweeps.tracking.embedded import repair
-from sweeps.tracking.experiments import experiment_of
+from sweeps.tracking.experiments import describe_experiment, experiment_of
+from sweeps.tracking.parameters import varied_settings
 from sweeps.tracking.runs import Runs
-from sweeps.tracking.view import eligibilities, save_view
+from sweeps.tracking.versions import link_versions
+from sweeps.tracking.view import Eligibility, eligibilities, save_view
 from sweeps.tracking.writing import Report, write_run
 from uqtrain.errors import InputError
 
 _LEADERS, _LEADERS_SO_FAR = 20, 5  # While a sweep runs, most that lead are soon overtaken.
+_RUNNING = "The sweep is running. The order is provisional, and there is no winner yet."
+_NO_FIGURES = "No configuration has results."
+_DUPLICATE = Eligibility(None, "no: an earlier run has this configuration")
 
 
 def address_of(folder: SweepFolder, uri: str | None = None) -> TrackingAddress:
@@ -56,16 +66,19 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
     folder.read_manifest()
     with _naming_the_cure(folder), connect(address) as client, FileLock(folder.path / "sync.lock"):
         results = Results(folder)
-        criteria, checks = Criteria.current(results), folder.read_checks()
+        criteria, checks, varied = Criteria.current(results), Checks.of(results), varied_settings(results)
         choice = choose(results, criteria) if results.trained() else None
         first, places = choice.winner.config if choice else None, eligibilities(results, choice)
         if final:
             freshness.refresh(results)
         report = Report(freshness.state_digest(results), freshness.current_page(results))
-        won = choice if final and choice and choice.meets_requirements else None
+        verdict = Verdict.of(choice) if final and choice else None
+        won = verdict if choice and choice.meets_requirements else None
+        summary = above_the_runs(Brief.of(verdict)) if verdict else _NO_FIGURES if final else _RUNNING
 
         experiment = patiently(lambda _: experiment_of(client, address, folder))
-        patiently(lambda _: save_view(client, experiment, results.manifest, criteria))
+        patiently(lambda _: save_view(client, experiment, results.manifest, criteria, varied))
+        patiently(lambda _: describe_experiment(client, experiment, summary))
         runs = Runs(client, experiment, address.embedded_file if address.is_embedded else None)
         stored = runs.by_config()
 
@@ -74,8 +87,13 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
             if is_repeat:
                 stored.update(runs.by_config())
             if config.id not in stored:
-                stored[config.id] = runs.create(config.id)
-            write_run(runs, stored[config.id], contents, report if config is first else None, final=final)
+                stored[config.id] = [runs.create(config.id)]
+            run, *duplicates = stored[config.id]
+            if run.is_deleted:  # A new one would lack its notes and models, and be a second winner once it is restored.
+                runs.restore(run)
+            write_run(runs, run, contents, report if config is first else None, final=final)
+            for duplicate in duplicates:
+                write_run(runs, duplicate, replace(contents, eligibility=_DUPLICATE, won=None), None, final=final)
 
         # MLflow's own order is newest first, so the best are made last.
         for config in sorted(results.configurations, key=lambda config: places[config.id].order, reverse=True):
@@ -83,7 +101,9 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
             if is_settled or config.id in stored or (final and results.seeds(config)):
                 place, own = places[config.id], won if config is first else None
                 leads = place.order <= (_LEADERS if final else _LEADERS_SO_FAR)
-                patiently(partial(write, RunContents(results.of(config), criteria, place, leads, own, checks)))
+                patiently(partial(write, RunContents(results.of(config), criteria, place, leads, own, checks, varied)))
+        if final and address.is_database:  # An earlier release left the links out, and so may a kill.
+            link_versions(client, experiment)
         return len(stored)
 
 

@@ -16,9 +16,8 @@ from sweeps.errors import UnfinishedError
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import connect
-from sweeps.tracking.experiments import SWEEP_TAG, experiment_of
+from sweeps.tracking.experiments import experiment_of, is_outdated
 from sweeps.tracking.sync import sync
-from sweeps.tracking.view import VIEW_TAG
 from uqtrain.errors import InputError
 
 HOST, FIRST_PORT = "127.0.0.1", 5000
@@ -37,10 +36,10 @@ def serving(runs: Path, port: int | None) -> Iterator[tuple[str, subprocess.Pope
     sync(latest, address, final=not latest.is_running())
     with connect(address) as client:
         page = f"#/experiments/{experiment_of(client, address, latest)}/runs?workflowType=machine_learning"
-        outdated = {each.tags.get(SWEEP_TAG) for each in client.search_experiments() if VIEW_TAG not in each.tags}
+        experiments = client.search_experiments()
     for folder in (SweepFolder(path.parent) for path in manifests[:-1]):
         with suppress(InputError):  # A damaged folder need not keep the others from being seen.
-            if folder.read_manifest().id in outdated:  # An earlier release wrote it.
+            if is_outdated(folder, experiments):
                 sync(folder, address, final=not folder.is_running())
 
     command = [sys.executable, "-P", "-m", "sweeps.tracking.server", address.uri]

@@ -23,23 +23,32 @@ def main_metrics(criteria: Criteria) -> list[str]:
     return list(dict.fromkeys([*criteria.objectives, *ruled, "accuracy", "uacc", "usen", "coverage", "missed"]))
 
 
-def save_view(client: "MlflowClient", experiment: str, manifest: Manifest, criteria: Criteria) -> None:
+def headline_metrics(criteria: Criteria) -> list[str]:
+    """Return those by which a model is judged at another site."""
+    return list(dict.fromkeys([*main_metrics(criteria), "auroc", "sensitivity", "specificity"]))
+
+
+def save_view(
+    client: "MlflowClient", experiment: str, manifest: Manifest, criteria: Criteria, varied: list[str]
+) -> None:
     """As the UI's Views menu would."""
-    stored, state = client.get_experiment(experiment), _state(manifest, criteria)
+    stored, state = client.get_experiment(experiment), _state(manifest, criteria, varied)
     saved = {"name": "Winner first", "createdAt": stored.creation_time, "state": json.dumps(state)}
     view = json.dumps(saved | state)  # An MLflow without that menu reads the state from the top level.
     if stored.tags.get(VIEW_TAG) != view:
         client.set_experiment_tag(experiment, VIEW_TAG, view)
 
 
-def _state(manifest: Manifest, criteria: Criteria) -> dict[str, Any]:
+def _state(manifest: Manifest, criteria: Criteria, varied: list[str]) -> dict[str, Any]:
     rule = ["threshold", "cut"] if criteria.operating_point else ["threshold"]
     if criteria.aims:
         rule = ["refers_from_risk", "refers_to_risk"]
     if manifest.task.labels_a_row > 1:  # Each finding has its own.
         rule = []
-    metrics = [*(f"val.{name}" for name in main_metrics(criteria)), *rule, "seeds"]
-    widths = {"attributes.`Run Name`": 300, "metrics.`rank`": 90, "tags.`winner`": 90, "tags.`eligible`": 260}
+    objective, *metrics = [*(f"val.{name}" for name in main_metrics(criteria)), *rule, "seeds"]
+    widths = {"attributes.`Run Name`": 260, "metrics.`rank`": 85, "tags.`winner`": 75, "tags.`eligible`": 150}
+    widths |= {f"metrics.`{key}`": 115 for key in (objective, "val.usen")}  # UAcc is never shown alone.
+    widths |= {f"params.`{name}`": max(110, 40 + 7 * len(name)) for name in varied}
     widths |= {f"metrics.`{key}`": 115 for key in metrics} | {"attributes.`Models`": 200}
     return {
         "orderByKey": "metrics.`rank`",

@@ -6,7 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from sweeps.tracking.checks import CHECK_TAGS, OUTSIDE_FILE, STRESS_FILE
 from sweeps.tracking.contents import TEST_KEYS, VALIDATION_KEYS, RunContents, digest
+from sweeps.tracking.descriptions import DESCRIPTION_TAG, described
+from sweeps.tracking.matrix import MATRIX_FILE, write_matrix
 from sweeps.tracking.runs import Change, Runs, Series, StoredRun
 from uqtrain.files import file_digest
 
@@ -40,21 +43,26 @@ class _Stamp(NamedTuple):
     charts: str = "?"
     summary: str = "?"
     report: str = "?"
+    matrix: str = "?"
+    checks: str = "?"
 
     @classmethod
     def found(cls, run: StoredRun) -> "_Stamp":
-        parts = run.tags.get(_STAMP, "").split("-")
-        return cls(*parts) if len(parts) == len(cls._fields) else cls()
+        """An earlier release's lacks the last parts."""
+        return cls(*run.tags.get(_STAMP, "?").split("-")[: len(cls._fields)])
 
     @classmethod
     def wanted(cls, contents: RunContents, report: str) -> "_Stamp":
         validation, is_in_full = contents.validation_digest, contents.is_in_full
+        checks = [(each.record, each.is_current) for each in contents.own_checks.all]
         return cls(
             digest(validation, is_in_full),
             contents.test_digest,
             charts=validation if is_in_full else "",
             summary=digest(validation, contents.shows_test) if is_in_full else "",
             report=report,
+            matrix=validation if contents.has_figures else "",
+            checks=digest(checks) if checks else "",
         )
 
 
@@ -64,7 +72,8 @@ def write_run(runs: Runs, run: StoredRun, contents: RunContents, report: Report 
     if found.charts == contents.validation_digest:  # One that has been overtaken keeps what is still true.
         contents = replace(contents, leads=True)
     wanted = _Stamp.wanted(contents, report.digest(found.report) if report else "")
-    tags = {key: value for key, value in contents.tags().items() if run.tags.get(key) != value}
+    tags = dict.fromkeys(filter(CHECK_TAGS.match, run.tags)) | contents.tags()
+    tags = {key: value for key, value in tags.items() if run.tags.get(key) != value}
     if found != wanted:
         if _STAMP in run.tags:
             runs.apply(run, Change(tags={_STAMP: None}))
@@ -73,7 +82,7 @@ def write_run(runs: Runs, run: StoredRun, contents: RunContents, report: Report 
 
     series: Series = {}
     erased: set[str] = set()
-    if is_new := found.validation != wanted.validation:
+    if found.validation != wanted.validation:
         series |= contents.validation_series()
         erased |= set(filter(VALIDATION_KEYS.match, run.metrics))
     if found.test != wanted.test:
@@ -87,9 +96,20 @@ def write_run(runs: Runs, run: StoredRun, contents: RunContents, report: Report 
     status = "RUNNING" if state == "waiting" and not final else _STATUS[state]
     # So that the duration which the UI shows is the training's.
     ending = status, run.start_time + int(1000 * contents.training_seconds)
-    change = Change(contents.params() if is_new else {}, tags, erased, series, ending if ending != run.ending else None)
-    if tags or erased or series or change.ending:
+    tags |= _description(runs, run, contents.description())
+    params = {key: value for key, value in contents.params().items() if key not in run.params}  # None can be changed.
+    change = Change(params, tags, erased, series, ending if ending != run.ending else None)
+    if params or tags or erased or series or change.ending:
         runs.apply(run, change)
+
+
+def _description(runs: Runs, run: StoredRun, markdown: str) -> dict[str, str | None]:
+    """Return the tag if it must change. It is then read again, since a user may have edited it during the sync."""
+    stored = run.tags.get(DESCRIPTION_TAG)
+    if described(stored, markdown) != stored:
+        stored = runs.tags_now(run).get(DESCRIPTION_TAG)
+    description = described(stored, markdown)
+    return {} if description == stored else {DESCRIPTION_TAG: description}
 
 
 def _write_files(
@@ -98,6 +118,7 @@ def _write_files(
     from sweeps.tracking import files  # It imports matplotlib.
 
     names = {"charts": files.CHART_FILES, "summary": {files.SUMMARY_FILE}, "report": {"report"}}
+    names |= {"matrix": {MATRIX_FILE}, "checks": {OUTSIDE_FILE, STRESS_FILE}}
     changed = {part for part in names if getattr(found, part) != getattr(wanted, part)}
     new = {part for part in changed if getattr(wanted, part)}
     if changed - new:
@@ -105,6 +126,10 @@ def _write_files(
     if new:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
+            if "matrix" in new:
+                write_matrix(contents.setup, folder)
+            if "checks" in new:
+                contents.own_checks.write_tables(folder)
             if "charts" in new:
                 files.write_charts(contents.setup, folder)
             if "summary" in new:

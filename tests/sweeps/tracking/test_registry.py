@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import shutil
 import sys
 from base64 import b64encode
 from pathlib import Path
@@ -20,6 +21,7 @@ from tests.sweeps.tracking.servers import free_port
 from uqtrain import Model
 
 KEYS = {"name": "s", "seeds": 2, "space": {"method": "logistic"}}
+VERSIONS = "mlflow.modelVersions"
 
 
 @pytest.fixture
@@ -115,6 +117,31 @@ def test_versions_of_a_model_without_named_columns_outlast_a_move_of_the_runs_fo
     for number, model in enumerate(models, 1):
         loaded = load_model(TrackingAddress.embedded(moved).uri, f"models:/v1.0 model/{number}")
         assert_same(loaded.predict(rows).filter(like="p_"), model.predict(rows).filter(like="p_"))
+
+
+def test_a_version_keeps_its_own_figures_and_a_copy_of_the_runs_folder_keeps_it_with_the_notes(runs, tmp_path):
+    sweep = sweeps.load(run_here(KEYS | {"data": {"builtin": "moons"}}, runs).folder.path)
+    own = sweep.best(refer=0.4)
+    sweep.export(register="moons", refer=0.4)
+    client, (run,) = mlflow_runs(TrackingAddress.embedded(runs).uri, "s")
+    model_id = run.outputs.model_outputs[0].model_id
+    assert json.loads(client.get_logged_model(model_id).tags[VERSIONS]) == [{"name": "moons", "version": 1}]
+    client.delete_logged_model_tag(model_id, VERSIONS)  # As an earlier release left it.
+    client.set_experiment_tag(run.info.experiment_id, "mlflow.note.content", "Our pilot study")
+
+    copy = shutil.copytree(runs, tmp_path / "copy")
+    sweeps.load(copy / "s").sync()
+    shutil.rmtree(runs)
+    client, (again,) = mlflow_runs(TrackingAddress.embedded(copy).uri, "s")
+    assert again.info.run_id == run.info.run_id
+    assert client.get_experiment(run.info.experiment_id).tags["mlflow.note.content"] == "Our pilot study"
+    logged, version = client.get_logged_model(model_id), client.get_model_version("moons", "1")
+    assert json.loads(logged.tags[VERSIONS]) == [{"name": "moons", "version": 1}]
+    assert version.source.startswith(copy.as_uri())
+    figures = {metric.key: metric.value for metric in logged.metrics}
+    assert figures["model.threshold"] == own["threshold"] != again.data.metrics["threshold"]
+    assert figures["model.test.usen"] == own["test"]["usen"]["mean"] != again.data.metrics["test.usen"]
+    assert float(version.tags["test.usen"]) == pytest.approx(figures["model.test.usen"], abs=1e-4)
 
 
 def test_what_would_stop_a_registration_is_named_before_anything_is_made(searched, tmp_path, monkeypatch):

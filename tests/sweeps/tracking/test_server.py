@@ -142,6 +142,14 @@ def test_the_report_follows_the_winner_which_is_registered_unless_the_name_is_a_
 
     model, rows = sweep.export(register="triage"), np.array([[0.0, 0.5], [1.0, -0.5]])
     assert client.get_model_version("triage", "1").run_id == winner.info.run_id
+    logged = client.get_logged_model(client.get_run(winner.info.run_id).outputs.model_outputs[0].model_id)
+    assert [each["name"] for each in json.loads(logged.tags["mlflow.modelVersions"])] == ["triage"]
+    assert {metric.key: metric.value for metric in logged.metrics}["model.threshold"] == model.threshold
+    assert [run for run in runs if "mlflow.note.content" in run.data.tags] == [winner]
+    assert "**Rule:**" in client.get_experiment(winner.info.experiment_id).tags["mlflow.note.content"]
+    client.delete_run(winner.info.run_id)
+    sweep.sync()
+    assert {run.info.run_id for run in mlflow_runs(server, "triage")[1]} == {run.info.run_id for run in runs}
     sign_in("bob")
     assert load_model(server, "models:/triage/1").predict(rows).equals(model.predict(rows))
     bobs = run_here(keys | {"space": SPACE | {"learning_rate": 0.01}}, tmp_path / "bob").folder.path

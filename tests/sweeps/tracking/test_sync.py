@@ -1,3 +1,4 @@
+import json
 import math
 import re
 import shutil
@@ -16,17 +17,20 @@ from mlflow.tracking._tracking_service.utils import _tracking_store_registry
 
 import sweeps
 from sweeps.credentials import redact
+from sweeps.evaluation.results import Results
 from sweeps.selection.choice import choose
 from sweeps.store.folder import SweepFolder
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.files import write_summary
 from sweeps.tracking.runs import Runs
 from sweeps.tracking.sync import prepare, sync
-from tests.support import command, mlflow_runs, run_here
+from sweeps.tracking.view import VIEW_TAG
+from tests.support import ROOT, command, mlflow_runs, run_here
 from uqtrain.data.dataset import Dataset
 
 KEYS = {"name": "s", "data": {"builtin": "moons"}, "seeds": 3, "search": {"sampler": "grid"}}
 SPACE = {"hidden": [8], "epochs": 4}
+NOTE = "mlflow.note.content"
 
 
 def synced(results):
@@ -139,7 +143,15 @@ def test_runs_are_ranked_as_on_the_leaderboard_say_why_they_cannot_win_and_leade
     assert min(second.data.metrics) == "compare/val.accuracy"
     assert {"val.ece", "val.uacc.low", "seed.usen"} <= second.data.metrics.keys()
     for run in winner, second:
-        assert ("seed.ece" in run.data.metrics) == bool(client.list_artifacts(run.info.run_id)) == (run is winner)
+        files = {file.path for file in client.list_artifacts(run.info.run_id)}
+        assert ("seed.ece" in run.data.metrics) == ("summary.csv" in files) == (run is winner)
+    pictures = {
+        Path(client.download_artifacts(run.info.run_id, "uncertainty_confusion_matrix.png")).read_bytes(): tuple(
+            run.data.metrics[f"val.{cell}"] for cell in ("tc", "tu", "fc", "fu")
+        )
+        for run in ranked[:4]
+    }
+    assert len(set(pictures.values())) == len(pictures) > 2
 
 
 def test_a_seed_without_errors_does_not_hide_the_others_usen(runs):
@@ -206,6 +218,70 @@ def test_a_deleted_experiment_a_replaced_sweep_and_a_moved_folder_all_recover(ru
     client, (run,) = mlflow_runs(TrackingAddress.embedded(moved).uri, "s")
     assert client.list_artifacts(run.info.run_id)
     assert not runs.exists()
+
+
+def test_a_deleted_run_comes_back_and_one_that_was_made_in_its_place_is_no_second_winner(runs):
+    results = run_here(KEYS | {"space": SPACE}, runs)
+    client, (run,) = synced(results)
+    client.delete_run(run.info.run_id)
+    assert [again.info.run_id for again in synced(results)[1]] == [run.info.run_id]
+
+    second = client.create_run(run.info.experiment_id, tags=run.data.tags).info.run_id  # As an earlier release did.
+    client.log_metric(second, "rank", 1)
+    assert [again.info.run_id for again in synced(results)[1] if "winner" in again.data.tags] == [run.info.run_id]
+    left = client.get_run(second).data
+    assert not {"rank", NOTE, "warnings"} & {*left.metrics, *left.tags}
+
+
+def test_every_word_of_a_name_finds_its_run_and_the_varied_settings_come_first(runs):
+    space = {"method": ["plain", "ensemble"], "hidden": [[4], [4, 2]], "beta": [0, 1], "members": 2, "epochs": 1}
+    results = run_here(KEYS | {"space": space, "seeds": 1, "baselines": ["logistic"]}, runs)
+    client, found = synced(results)
+    experiment = found[0].info.experiment_id
+    for run in found:
+        named = re.findall(r" (\w+)=(.+?)(?= \w+=|$)", run.info.run_name)
+        search = " and ".join(
+            f'params.{key} = "{value}"' for key, value in [("method", run.data.tags["label"]), *named]
+        )
+        assert [each.info.run_id for each in client.search_runs([experiment], search)] == [run.info.run_id]
+    by_name = {run.info.run_name: run.data.params for run in found}
+    plain = by_name["plain hidden=[4, 2] beta=1.0"]
+    assert (plain["beta"], plain["members"], by_name["logistic"]["Varied/beta"]) == ("1.0", "1", "n/a")
+    varied = ["beta", "hidden", "members", "method"]
+    assert sorted(plain)[:5] == [*(f"Varied/{name}" for name in varied), "alpha"]
+    columns = json.loads(client.get_experiment(experiment).tags[VIEW_TAG])["selectedColumns"]
+    assert sorted(each for each in columns if each.startswith("params.")) == [f"params.`{name}`" for name in varied]
+
+
+def test_the_verdict_follows_the_winner_and_what_users_wrote_stays(runs):
+    def notes(results):
+        client, found = synced(results)
+        experiment = client.get_experiment(found[0].info.experiment_id)
+        return experiment.tags[NOTE], {run.data.params["learning_rate"]: run.data.tags.get(NOTE) for run in found}
+
+    first = run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002]}}, runs)
+    above, by_rate = notes(first)
+    assert by_rate["0.001"] is None
+    assert all(text.startswith("**Choose plain") and "**Rule:**" in text for text in (above, by_rate["0.002"]))
+    client, found = synced(first)
+    (winner,) = [run.info for run in found if "winner" in run.data.tags]
+    client.set_tag(winner.run_id, NOTE, f"Seen by Ann.\n\n{by_rate['0.002']}\n\nAsk Bob.")
+    client.set_experiment_tag(winner.experiment_id, NOTE, "Our pilot study")
+
+    above, by_rate = notes(run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002, 0.05]}}, runs))
+    assert above == "Our pilot study"
+    assert re.sub("<!--.*-->", "", by_rate["0.002"]).split() == ["Seen", "by", "Ann.", "Ask", "Bob."]
+    assert by_rate["0.05"].startswith("**Choose plain")
+
+
+def test_a_released_folders_outside_results_reach_their_run(runs):
+    folder = shutil.copytree(ROOT / "tests" / "fixtures" / "format-2" / "table", runs / "table")
+    record = json.loads((folder / "outside" / "again.json").read_bytes())
+    client, found = synced(Results.open(folder))
+    (run,) = [run for run in found if run.data.tags["config_id"] == record["config_id"]]
+    assert run.data.metrics["outside.again.accuracy"] == record["metrics"]["accuracy"]["mean"]
+    assert "again" in run.data.tags[NOTE]
+    assert "outside.csv" in {file.path for file in client.list_artifacts(run.info.run_id)}
 
 
 def test_a_folder_whose_paths_cannot_be_followed_gets_a_new_experiment(runs, rename_table):
@@ -304,7 +380,7 @@ def test_the_one_command_that_a_broken_store_names_mends_it(tmp_path, empty_stor
     assert mended.status == 0, mended.err
     (run,), (other,) = (mlflow_runs(f"sqlite:///{file}", name)[1] for name in ("first", "second"))
     assert run.data.metrics["seeds"] == other.data.metrics["seeds"] == 3
-    assert ("mlflow.note.content" in run.data.tags) == keeps_notes
+    assert (run.data.tags["mlflow.note.content"] == "Ask the radiologist") == keeps_notes
     (kept,) = tmp_path.glob("mlflow.*.db")
     assert (str(kept) in mended.out, kept.read_bytes() == spoilt) == (True, True)
 
