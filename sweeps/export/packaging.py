@@ -91,6 +91,7 @@ def export(
             "name": chosen.evaluation.name,
             "rules": str(criteria),
             "warnings": verdict.warnings,
+            "test": {name: each.mean for name, each in verdict.test.items() if np.isfinite(each.mean)},
             **_for_adapting(exported, criteria),
         },
         predictor=retrained.ensemble,

@@ -112,7 +112,7 @@ def test_validate_gives_what_each_seeds_export_would_and_reaches_the_report_and_
         assert logged()[each["config_id"]] == each["metrics"]["accuracy"]["mean"]
     sweep.best(refer=0.4, save=True)
     assert "of another choice" in report.read_text()
-    assert set(logged().values()) == {None}
+    assert logged()[found["config_id"]] == found["metrics"]["accuracy"]["mean"]
 
 
 @pytest.mark.filterwarnings("ignore:This is stored")
@@ -144,7 +144,7 @@ def test_stress_begins_with_the_test_figures_and_the_guard_catches_another_unit(
     client, runs = mlflow_runs(f"sqlite:///{clinic_copy.parent}/mlflow.db", "clinic")
     (winner,) = [run for run in runs if "winner" in run.data.tags]
     history = sorted(client.get_metric_history(winner.info.run_id, "stress.unit.missed"), key=lambda point: point.step)
-    assert [history[0].value, history[3].value] == [clean["missed"], worst["missed"]]
+    assert [history[0].value, history[3].value] == [clean["missed_without_guard"], worst["missed_without_guard"]]
 
 
 @pytest.mark.filterwarnings("ignore:This is stored")
