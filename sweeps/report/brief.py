@@ -39,7 +39,7 @@ class Brief:
     """What to use, what it does to 1,000 cases, whether it beats the baseline, and whether it held elsewhere.
 
     Attributes:
-        is_sound: Whether it meets its requirements and has failed nowhere.
+        is_sound: Whether it meets its requirements, is of some use, and has failed nowhere.
         evidence: What the figures rest on, as a phrase.
         warnings: The few worst. `more_warnings` has the rest.
     """
@@ -66,7 +66,7 @@ class Brief:
         ]
         notices = [Notice(each.text, each.command and each.command.on(folder)) for each in verdict.caveats]
         shown = min(MAX_WARNINGS, sum(not each.is_minor for each in verdict.caveats))
-        is_sound = not verdict.unmet and not _failed_sites(verdict)
+        is_sound = not (verdict.unmet or _failed_sites(verdict) or _objections(verdict))
         figures = headline_figures(verdict)
         return cls(_headline(verdict), is_sound, lines, figures, evidence(verdict), notices[:shown], notices[shown:])
 
@@ -100,6 +100,8 @@ def _headline(verdict: Verdict) -> str:
     elif verdict.unmet:
         kind = "certified" if verdict.is_certified else "given"
         text = f"The choice is {name}, but at its {kind} threshold it {misses}."
+    elif objections := _objections(verdict):
+        text = f"The best is {name}, but {objections[0]}."
     else:
         text = f"Choose {name} only for cases like the sweep's." if failed else f"Choose {name}."
     text += f" It failed at {failed}." if failed else ""
@@ -130,6 +132,10 @@ def _what_was_asked(verdict: Verdict) -> list[Line]:
         objectives = all_of([metric_word(name) for name in verdict.criteria.objectives])
         lines.append(Line("Front", f"The Pareto front of {objectives} has {counted(len(front), 'choice')}."))
     return lines
+
+
+def _objections(verdict: Verdict) -> list[str]:
+    return [each.objection for each in verdict.caveats if each.objection]
 
 
 def _failed_sites(verdict: Verdict) -> list[str]:

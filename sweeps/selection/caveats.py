@@ -47,12 +47,14 @@ class Caveat(NamedTuple):
     Attributes:
         is_cure: Whether the command's options are other rules, which were tried and do better.
         is_minor: Whether the verdict's own lines say enough of it.
+        objection: A clause for the verdict's first line, if the model may be of no use at all.
     """
 
     text: str
     command: Command | None = None
     is_cure: bool = False
     is_minor: bool = False
+    objection: str = ""
 
     def __str__(self) -> str:
         return f"{self.text} Consider {self.command.options}." if self.is_cure and self.command else self.text
@@ -81,9 +83,9 @@ def caveats_of(verdict: "Verdict") -> list[Caveat]:
         _rows_exceed_the_bound(certificate, choice) if certificate else None,
         _test_falls_short(winner, criteria),
         _zones_mislead(winner, criteria),
-        _classes_not_predicted(winner, choice) if has_one_cut else None,
-        _refers_nearly_all(winner, choice),
-        _no_better_than_majority(verdict.majority, verdict.overall),
+        _objecting(_classes_not_predicted(winner, choice), "it almost never names some class") if has_one_cut else None,
+        _objecting(_refers_nearly_all(winner, choice), "it refers nearly all cases"),
+        _objecting(_no_better_than_majority(verdict.majority, verdict.overall), "one answer for all may do as well"),
         _sites_fall_behind(verdict),
         *_worse_than_baselines(verdict.standings, choice),
         *(_lost_outside(each, choice) for each in verdict.transfers),
@@ -101,6 +103,10 @@ def caveats_of(verdict: "Verdict") -> list[Caveat]:
     ]
     caveats = [Caveat(each) if isinstance(each, str) else each for each in found if each]
     return [each._replace(command=each.command or command("report", choice)) for each in caveats]
+
+
+def _objecting(caveat: Caveat | None, objection: str) -> Caveat | None:
+    return caveat and caveat._replace(objection=objection)
 
 
 def _with_cure(text: str, cure: Command | None) -> Caveat:
@@ -240,12 +246,12 @@ def _seed_refers_otherwise(winner: Candidate, seed: int) -> str | None:
     )
 
 
-def _no_better_than_majority(majority: Comparison, metric: str) -> str | None:
+def _no_better_than_majority(majority: Comparison, metric: str) -> Caveat | None:
     if majority.difference[metric].low > 0:
         return None
     theirs = majority.test[metric].mean
     ours = theirs + majority.difference[metric].mean
-    return (
+    return Caveat(
         f"The chosen model is {_not_better(ours - theirs)} always naming the majority class, {majority.name}: test "
         f"{'AUROC' if metric == 'auroc' else METRICS[metric].title.lower()} {ours:.3f} against {theirs:.3f}."
     )

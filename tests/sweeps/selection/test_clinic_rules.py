@@ -174,6 +174,7 @@ def test_a_model_that_never_finds_the_ill_is_called_out(tmp_path):
         "too few",
     ]
     assert [part in warning for part, warning in zip(expected, warnings, strict=True)] == [True] * 4
+    assert command("best", sweep.folder).out.startswith("The best is logistic, but it almost never names some class.")
     sweep.export(tmp_path / "model")
     for text in (
         command("best", sweep.folder, "--verbose").out,
