@@ -10,6 +10,7 @@ import numpy as np
 from sweeps.definition.reading import image_source
 from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
+from uqtrain.data.corruptions import Corrupted
 from uqtrain.encoders import Encoder, load_encoder
 from uqtrain.errors import InputError, a_few
 from uqtrain.learner import Representation
@@ -51,9 +52,10 @@ def store_features(sweep: SweepState, backbone: str, **extracting: Any) -> None:
     encoding = sweep.manifest.encoding | {"backbone": backbone, "weights_sha256": digest, "weights_file": None}
     paths, data = image_files(sweep, f"The backbone {backbone}"), sweep.spec.data
     found = np.asarray(read_images_as(paths, 0, encoding, views=range(1 + data.augment), **extracting))
-    features, *views = np.split(found, 1 + data.augment)
-    if (data.pca or 0) > (width := features.shape[1]):
+    if (data.pca or 0) > (width := found.shape[1]):
         raise InputError(f"data.pca: {data.pca} components cannot be had from the {width} features of {backbone}.")
+    columns = extracted(sweep, "")[0][:, : sweep.manifest.encoder.column_features]
+    features, *views = (np.hstack([columns, each]) for each in np.split(found, 1 + data.augment))
     sweep.folder.write_extracted(
         backbone, {"features": features} | ({"views": np.stack(views, 1)} if views else {}), encoding
     )
@@ -84,12 +86,33 @@ def weights_of(sweep: SweepState, backbone: str) -> Path | None:
     return None if backbone else sweep.spec.data.weights
 
 
-def new_images_in(representation: Representation, sweep: SweepState, paths: Sequence[Path], **extracting: Any) -> Any:
-    """Their raw inputs, as the sweep's models of that representation take them."""
+def new_images_in(
+    representation: Representation, sweep: SweepState, paths: Sequence[Path], known: np.ndarray, **extracting: Any
+) -> Any:
+    """Their raw inputs, as the sweep's models of that representation take them.
+
+    `known` are the same rows' features by another backbone, which hold any columns that stand beside the images.
+    """
     from uqtrain.images.new_images import read_images_as
 
-    encoding, weights = encoder_of(sweep, representation.backbone).encoding, weights_of(sweep, representation.backbone)
-    return read_images_as(paths, representation.image_size, encoding, weights=weights, **extracting)
+    encoder, weights = encoder_of(sweep, representation.backbone), weights_of(sweep, representation.backbone)
+    images = read_images_as(paths, representation.image_size, encoder.encoding, weights=weights, **extracting)
+    return np.hstack([known[:, : encoder.column_features], np.asarray(images)]) if encoder.column_features else images
+
+
+def damaged_images_in(
+    representation: Representation,
+    sweep: SweepState,
+    paths: Sequence[Path],
+    shifts: Sequence[Corrupted],
+    **extracting: Any,
+) -> Any:
+    """Return the raw inputs for each shift in turn. One that damages nothing, or only columns, has the clean images."""
+    from uqtrain.images.corruptions import CORRUPTIONS, view_number
+
+    views = [view_number(shift.name, shift.severity) if shift.name in CORRUPTIONS else 0 for shift in shifts]
+    known = np.concatenate([shift.features for shift in shifts])
+    return new_images_in(representation, sweep, paths, known, views=views, **extracting)
 
 
 def with_pixels(

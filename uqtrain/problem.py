@@ -62,8 +62,8 @@ class SeedSplit:
     preprocessor: Preprocessor
 
     @classmethod
-    def fit(cls, features: np.ndarray, roles: np.ndarray, pca: int | None = None) -> Self:
-        return cls(roles, Preprocessor.fit(features[np.isin(roles, [Role.TRAIN, Role.TEMPERATURE])], pca))
+    def fit(cls, features: np.ndarray, roles: np.ndarray, pca: int | None = None, columns: int = 0) -> Self:
+        return cls(roles, Preprocessor.fit(features[np.isin(roles, [Role.TRAIN, Role.TEMPERATURE])], pca, columns))
 
     def rows(self, *roles: Role) -> np.ndarray:
         return np.flatnonzero(np.isin(self.roles, roles))

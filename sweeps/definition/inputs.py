@@ -15,8 +15,9 @@ from uqtrain import plugins
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.findings import without_rare_findings
 from uqtrain.data.preprocessing import Preprocessor
-from uqtrain.data.spelling import find_column
+from uqtrain.data.spelling import find_column, match_name
 from uqtrain.data.splits import Role, Splitter
+from uqtrain.encoders import load_encoder
 from uqtrain.errors import InputError, suggest
 from uqtrain.outputs import Outputs
 from uqtrain.problem import Problem, SeedSplit
@@ -24,6 +25,7 @@ from uqtrain.tasks import Task, get_task
 from uqtrain.uncertainty.scores import get_score
 
 _TAKEN_COLUMNS = {"id", "split", "uncertain", "unfamiliar", "refer", "cause", "decision"}
+_PATIENTS_A_COMPONENT = 5  # With fewer, docs/unfamiliar.md finds a training row with an AUROC above 0.8.
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,14 @@ class Inputs:
             self._check_findings()
             object.__setattr__(self, "dataset", without_rare_findings(self.dataset))
         training_rows = int(self.splitter.expected_training_sizes(without_temperature_rows=False).sum())
-        most = min(self.dataset.features.shape[1], training_rows)
+        width = self.dataset.features.shape[1] - self.column_features
+        most = min(width, training_rows)
         if (self.spec.data.pca or 0) > most:
             raise InputError(
-                f"data.pca: {self.spec.data.pca} components cannot be had from {self.dataset.features.shape[1]} "
+                f"data.pca: {self.spec.data.pca} components cannot be had from {width} "
                 f"features and {training_rows} training rows. Set it to {most} or fewer, or to null."
             )
+        self._check_columns()
         classes, search = self.dataset.classes, self.spec.search
         positive_class(classes, self.spec.data.positive, "data.positive")
         search.check_for(classes, self.task.n_outcomes)
@@ -55,6 +59,10 @@ class Inputs:
         if self.task.is_multilabel:
             return 1  # Of a finding's absence and presence.
         return positive_class(self.dataset.classes, self.spec.data.positive, "data.positive")
+
+    @property
+    def column_features(self) -> int:
+        return load_encoder(self.dataset.encoding).column_features
 
     @property
     def task(self) -> Task:
@@ -89,7 +97,20 @@ class Inputs:
             *positive_notes(self.spec, self.dataset),
             *self._notes_on_nats(),
             *self._notes_on_pretraining(),
+            *self._notes_on_components(),
         ]
+
+    def _notes_on_components(self) -> list[str]:
+        """A model cannot do without its components, and many of them nearly span the rows that gave them."""
+        if not (components := self.spec.data.pca):
+            return []
+        is_training = np.isin(self.splitter.roles(0), [Role.TRAIN, Role.TEMPERATURE])
+        patients = len(np.unique(self.dataset.groups[is_training]))
+        note = (
+            f"With {components} principal components from {patients:,} training patients, someone who has the exported "
+            "model and a case can often tell whether it was trained on. To share the model, lower or remove data.pca."
+        )
+        return [note] if components * _PATIENTS_A_COMPONENT > patients else []
 
     def _notes_on_pretraining(self) -> list[str]:
         backbones = [self.dataset.encoding.get("backbone", "")]  # An .npz that `features` wrote names its own.
@@ -118,9 +139,19 @@ class Inputs:
 
     def outline(self) -> Problem:
         """Seed 0's problem with blank preprocessing, which is enough to price it."""
-        blank = np.zeros((self.dataset.features.shape[1], self.spec.data.pca or 1))
+        blank = np.zeros((self.dataset.features.shape[1], self.column_features + (self.spec.data.pca or 1)))
         preprocessor = Preprocessor(blank[:, 0], blank[:, 0], blank if self.spec.data.pca else None)
         return self.problem({0: SeedSplit(self.splitter.roles(0), preprocessor)})
+
+    def _check_columns(self) -> None:
+        """A table's columns that decide the split are set aside unasked. Here the user has named them."""
+        names = [column["name"] for column in self.dataset.encoding["columns"]] if self.column_features else []
+        for name in self.spec.split.columns:
+            if match_name(names, name):
+                raise InputError(
+                    f"data.columns names {name!r}, which decides the split, so the held-out rows have values that "
+                    "no training row has. Take it out."
+                )
 
     def _check_findings(self) -> None:
         if self.spec.data.oversample != "none":

@@ -51,11 +51,11 @@ def _fit_splits(
             missing.append(seed)
         else:
             yield seed, stored
-    pca = inputs.spec.data.pca
+    pca, columns = inputs.spec.data.pca, inputs.column_features
     if missing and features.size * (10 if pca else 1) > _VALUES_WORTH_A_TASK:
         fitted = _fit_on_ray(session, inputs, features, missing)
     else:
-        fitted = ((seed, SeedSplit.fit(features, inputs.splitter.roles(seed), pca)) for seed in missing)
+        fitted = ((seed, SeedSplit.fit(features, inputs.splitter.roles(seed), pca, columns)) for seed in missing)
     for seed, split in fitted:
         folder.write_split(seed, split)
         yield seed, split
@@ -90,7 +90,7 @@ def _fit_on_ray(
 
         shared, pca = tasks.share(features), inputs.spec.data.pca
         for seed in seeds:
-            tasks.submit(fit_split, shared, seed, inputs.splitter.roles(seed), pca)
+            tasks.submit(fit_split, shared, seed, inputs.splitter.roles(seed), pca, inputs.column_features)
         while tasks:
             yield tasks.take()
 

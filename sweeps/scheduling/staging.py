@@ -12,7 +12,7 @@ from sweeps.credentials import without_credentials
 from sweeps.definition.description import outline_of_images
 from sweeps.definition.inputs import Inputs
 from sweeps.definition.reading import image_source, read_dataset
-from sweeps.definition.spec import SOURCE_KEYS, SweepSpec
+from sweeps.definition.spec import COLUMN_KEYS, SOURCE_KEYS, SweepSpec
 from sweeps.definition.sweep_file import PATH_KEYS, Sweep
 from sweeps.display import Display
 from sweeps.environment import feature_cache
@@ -95,7 +95,7 @@ def _extract_features(sweep: Sweep, folder: Path, data: dict[str, Any], display:
         progress=partial(display.counted, "Extracting features"),
     )
     write_npz(dataset, folder / "features.npz")
-    for key in ("images", *SOURCE_KEYS["images"]):
+    for key in ("images", *SOURCE_KEYS["images"], *COLUMN_KEYS):
         data.pop(key, None)
     data["features"] = "features.npz"
 

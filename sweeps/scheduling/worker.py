@@ -128,9 +128,9 @@ def run_on_cpu(request: Request, function: Callable[..., Any], *arguments: Any) 
 
 
 def fit_split(
-    _: Hardware, features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None
+    _: Hardware, features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None, columns: int
 ) -> tuple[int, SeedSplit]:
-    return seed, SeedSplit.fit(features, roles, pca)
+    return seed, SeedSplit.fit(features, roles, pca, columns)
 
 
 def apply_models(

@@ -58,7 +58,7 @@ def test_a_bad_image_gets_a_cause_and_the_others_their_features(tmp_path):
         read_new_rows(write(tmp_path / "new.csv", b"path\ngone.png\n"), trained.encoding, width)
 
 
-@pytest.fixture(params=["features", "table", "images", "tests.sequences:Sequences"])
+@pytest.fixture(params=["features", "table", "images", "images_with_columns", "tests.sequences:Sequences"])
 def fitted(request, tmp_path):
     """An encoder of each kind, with the source that it was fitted on and the data set that this gave."""
     kind, source, keys = request.param, tmp_path / "source", {}
@@ -70,6 +70,12 @@ def fitted(request, tmp_path):
         keys = {"backbone": TINY, "cache": tmp_path / "cache"}
         for number in range(4):
             write(source / "ab"[number // 2] / f"{number}.png", film(number))
+    elif kind == "images_with_columns":
+        keys = {"backbone": TINY, "cache": tmp_path / "cache", "columns": ("age", "view")}
+        for number in range(4):
+            write(tmp_path / f"{number}.png", film(number))
+        rows = b"path,age,view,label\n0.png,31,AP,a\n1.png,,PA,a\n2.png,58,PA,b\n3.png,70,AP,b\n"
+        source = write(tmp_path / "x.csv", rows)
     else:
         write_sequences(source, 4)
     dataset = get_encoder(kind).fit(source, **keys)

@@ -26,25 +26,32 @@ class Corrupted(NamedTuple):
     features: np.ndarray
 
 
-def corrupt_rows(rows: np.ndarray, layout: Layout, reference: np.ndarray) -> Iterator[Corrupted]:
-    """Yield every corruption at every severity. The `reference` rows set the size of the noise."""
-    measurements = _measurements(reference, layout)
+def corrupt_rows(
+    rows: np.ndarray, layout: Layout, reference: np.ndarray, drawn_from: np.ndarray | None = None
+) -> Iterator[Corrupted]:
+    """Yield every corruption at every severity.
+
+    Args:
+        reference: The rows that set the size of the noise.
+        drawn_from: For each row, the values that seed its damage, if not its own.
+    """
+    measurements, seeds = _measurements(reference, layout), rows if drawn_from is None else drawn_from
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A wholly missing column.
         deviations = np.nan_to_num(np.nanstd(reference[:, measurements], axis=0, dtype=np.float64))
     for name, severity in ((name, severity) for name in _LEVELS for severity in (1, 2, 3)):
         (levels, wording), damaged = _LEVELS[name], rows.astype(np.float32)
         level = levels[severity - 1]
         if name == "missing":
-            damaged[(_draws(rows, name, len(layout.names)) < level)[:, layout.owners]] = np.nan
+            damaged[(_draws(seeds, name, len(layout.names)) < level)[:, layout.owners]] = np.nan
         elif not len(measurements):  # Categories have neither noise nor units.
             continue
         elif name == "noise":
-            damaged[:, measurements] += level * deviations * ndtri(_draws(rows, name, len(measurements)))
+            damaged[:, measurements] += level * deviations * ndtri(_draws(seeds, name, len(measurements)))
         else:
             # Each row has a column of its own, so that the figures are a mean over the columns. It is one
             # whose value a unit changes, if the row has any.
             changeable = np.nan_to_num(rows[:, measurements]) != 0
-            chosen = (_draws(rows, name, len(measurements)) + changeable).argmax(axis=1)
+            chosen = (_draws(seeds, name, len(measurements)) + changeable).argmax(axis=1)
             damaged[np.arange(len(rows)), measurements[chosen]] *= level
         yield Corrupted(name, severity, wording.format(level), damaged)
 

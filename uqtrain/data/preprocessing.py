@@ -1,14 +1,19 @@
 """Imputation, scaling, PCA and oversampling, all fitted on training rows alone."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 Oversampling = Literal["none", "random", "smote"]
 
 _SMOTE_NEIGHBOURS = 5
+# At unit variance, three columns among an image's hundreds of features are penalised and trained as if they were three
+# more of those, and much of what they tell is lost. docs/images.md has the measurements behind this share.
+_COLUMNS_TO_IMAGE = 0.25
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,10 @@ class Preprocessor:
     projection: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, training_rows: np.ndarray, pca: int | None = None) -> Self:
+    def fit(cls, training_rows: np.ndarray, pca: int | None = None, columns: int = 0) -> Self:
+        """Learn it from these rows. The first `columns` features stand beside an image's, and have no part in a PCA."""
+        if columns:
+            return cls._side_by_side(cls.fit(training_rows[:, :columns]), cls.fit(training_rows[:, columns:], pca))
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A wholly missing column.
             mean = np.nan_to_num(np.nanmean(training_rows, axis=0, dtype=np.float64)).astype(np.float32)
             deviation = np.nanstd(training_rows - mean, axis=0, dtype=np.float64)
@@ -39,6 +47,15 @@ class Preprocessor:
         # A seed whose groups leave it fewer rows than components must still fit the stack's shape.
         padded = np.pad(components, ((0, pca - len(components)), (0, 0)))
         return cls(mean, gain, np.ascontiguousarray(padded.T, dtype=np.float32))
+
+    @classmethod
+    def _side_by_side(cls, table: Self, image: Self) -> Self:
+        """Scale the columns up, so that together they have a fixed share of the variance of the image's features."""
+        weight = max(1, math.sqrt(_COLUMNS_TO_IMAGE * len(image.mean) / len(table.mean)))
+        mean, gain = np.concatenate([table.mean, image.mean]), np.concatenate([weight * table.gain, image.gain])
+        if image.projection is None:
+            return cls(mean, gain)
+        return cls(mean, gain, block_diag(np.eye(len(table.mean), dtype=np.float32), image.projection))
 
     @property
     def inputs(self) -> int:

@@ -5,11 +5,17 @@ from typing import Any
 from uqtrain import plugins
 from uqtrain.encoders.encoder import Cases, Encoded, Encoder, NewRows
 from uqtrain.encoders.images import ImageEncoder
+from uqtrain.encoders.images_with_columns import ImagesWithColumnsEncoder
 from uqtrain.encoders.tables import TableEncoder
 
 __all__ = ["Cases", "Encoded", "Encoder", "NewRows", "get_encoder", "load_encoder"]
 
-_ENCODERS = {"features": Encoder, "table": TableEncoder, "images": ImageEncoder}
+_ENCODERS = {
+    "features": Encoder,
+    "table": TableEncoder,
+    "images": ImageEncoder,
+    "images_with_columns": ImagesWithColumnsEncoder,
+}
 
 
 def get_encoder(kind: str) -> type[Encoder]:

@@ -69,6 +69,13 @@ class Encoded(NamedTuple):
     digests: Sequence[str] = ()
 
 
+class Part(NamedTuple):
+    """The features that come from one kind of input, and the columns behind them unless they are an embedding."""
+
+    features: slice
+    layout: Layout | None
+
+
 @dataclass(frozen=True)
 class Encoder:
     """A fitted way from one kind of input to features. Another kind overrides `fit`, `read_cases` and `encode`.
@@ -106,6 +113,10 @@ class Encoder:
         """Return the columns behind the features, or None if they are an embedding, in which none has a meaning."""
         return Layout.of(self.columns, width)
 
+    def parts(self, width: int) -> list[Part]:
+        """Return the features by the kind of input that they come from. The first part is what identifies a case."""
+        return [Part(slice(None), self.layout(width))]
+
     def served_columns(self) -> tuple[Sequence[str | None], Sequence[str]] | None:
         """Return the columns that a served model needs and those that it may be given, or None for an array."""
         return None
@@ -119,6 +130,11 @@ class Encoder:
     def columns(self) -> list[dict[str, Any]]:
         """The `name`, the `type` and any `categories` of each column that is a predictor."""
         return self.encoding.get("columns", [])
+
+    @property
+    def column_features(self) -> int:
+        """How many of the first features come from columns that stand beside an image."""
+        return 0
 
     @property
     def label_columns(self) -> list[str]:

@@ -37,7 +37,7 @@ class ImageEncoder(Encoder):
                 lambda dialect: list_new_images(
                     ImageSource(source, group=given.get("group"), **dialect), self.encoding | given
                 ),
-                given,
+                self.encoding | given,
             )
             return Cases(np.array(ids), cells, paths, file=source)
         if np.asarray(source).dtype.kind in "fiu":

@@ -72,7 +72,7 @@ def extract(
     found = store.read(wanted)
     requests: dict[str, FileRequest] = {}
     for row, content in contents.items():
-        if missing := tuple(number for number in views if (content, number) not in found):
+        if missing := tuple(number for number in dict.fromkeys(views) if (content, number) not in found):
             requests.setdefault(content, FileRequest(ids[row], content, paths[row], missing))
     if requests:
         failures = _compute(list(requests.values()), backbone, store, mapper, progress or (lambda *_: None))

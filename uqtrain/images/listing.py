@@ -39,6 +39,7 @@ class Listing:
         findings: Their names, if the labels are findings.
         rows: All the rows that list these images, as written. An image may have several.
         row_paths, path_column: The file of each of those rows, and the column that names it.
+        lines: For each image, the index of its first row.
     """
 
     paths: tuple[Path, ...]
@@ -51,6 +52,7 @@ class Listing:
     rows: pd.DataFrame
     row_paths: tuple[Path, ...]
     path_column: str
+    lines: pd.Index
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -97,6 +99,7 @@ def list_images(source: ImageSource) -> Listing:
         rows=rows,
         row_paths=tuple(files[rows.index]),
         path_column=file.column,
+        lines=labels.index,
     )
 
 

@@ -9,6 +9,7 @@ from uqtrain.data.dataset import Dataset
 from uqtrain.data.duplicates import duplicate_notes, join_groups
 from uqtrain.errors import InputError, one_per_line
 from uqtrain.images.backbones import identify
+from uqtrain.images.columns import read_columns, with_columns
 from uqtrain.images.extraction import Progress, extract
 from uqtrain.images.extractor import Mapper
 from uqtrain.images.listing import list_images
@@ -26,6 +27,7 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
     """
     listing = list_images(source)
     listing.check_labels()
+    table = read_columns(source, listing)
     backbone = identify(source.backbone, source.weights, cache=cache)
     extraction = extract(
         listing.ids.tolist(),
@@ -51,7 +53,7 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
         notes.append(f"{count} and are left out:{reasons}")
 
     ids, labels = listing.ids[rows], listing.labels[rows]
-    return Dataset.from_arrays(
+    images = Dataset.from_arrays(
         extraction.features[:, 0],
         labels,
         groups=join_groups(extraction.pixels, None if listing.groups is None else listing.groups[rows]),
@@ -69,6 +71,7 @@ def load_images(source: ImageSource, *, cache: Path, mapper: Mapper = map, progr
         },
         notes=(*notes, *duplicate_notes(extraction.pixels, ids, listing.label_texts()[rows])),
     )
+    return with_columns(images, table, rows)
 
 
 def _keys_for_new_files(source: ImageSource) -> dict[str, Any]:
@@ -79,5 +82,8 @@ def _keys_for_new_files(source: ImageSource) -> dict[str, Any]:
         "path": source.path_column,
         "header": source.header,
         "folder": None if Path(source.folder or "").expanduser().is_absolute() else source.folder,
+        "sep": source.sep,
+        "encoding": source.encoding,
+        "sheet": source.sheet,
     }
     return {key: value for key, value in keys.items() if value is not None}

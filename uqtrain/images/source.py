@@ -1,5 +1,6 @@
 """Where the images are and how they become features."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class ImageSource(LabelSource):
         skip_unreadable: Whether to go on without images that are absent or cannot be decoded.
         path_column: `data.path`, the labels file's column of files.
         folder: Where those lie, relative to the labels file.
+        columns: The labels file's columns that are features too. The keys after it read them, as in a `TableSource`.
     """
 
     group: str | None = None
@@ -32,6 +34,11 @@ class ImageSource(LabelSource):
     skip_unreadable: bool = False
     path_column: str | None = None
     folder: str | None = None
+    columns: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    missing: tuple[str | Mapping[str, Sequence[str]], ...] = ()
+    decimal: str | None = None
 
     @property
     def counts_images_once(self) -> bool:

@@ -1,13 +1,15 @@
 """The guard, which flags input unlike the training rows. A model's own uncertainty does not."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from uqtrain.data.layout import CHECKS, Layout, Profile
 from uqtrain.encoders import Encoder
+from uqtrain.encoders.encoder import Part
 from uqtrain.errors import InputError, a_few
 
 FALSE_ALARMS = 0.02
@@ -16,6 +18,8 @@ IMAGE_SHRINKAGE, TABLE_SHRINKAGE = 0.5, 0.01
 _FOLDS = 10  # A fit on fewer rows gives larger distances, so five would set the threshold too high.
 _ENOUGH_ALARMS = 10  # A threshold is steady enough when it is the distance of about this many patients from the top.
 _CHECK_SHARE = 0.25  # Of the false alarms, the most that each of a table's checks may use.
+# An ordinary table keeps all its axes. docs/unfamiliar.md has what the others lose, and what they no longer tell.
+_FEW_COORDINATES, _PATIENTS_A_COORDINATE, _PATIENTS_AN_AXIS = 64, 3, 15
 _MAX_FITTED_ROWS, _ROWS_AT_ONCE = 20_000, 4096
 _MARGIN = 1 + 1e-6  # A row that set a limit must not cross it by rounding, which varies with the batch.
 
@@ -36,10 +40,10 @@ class Familiarity(NamedTuple):
 
 @dataclass(frozen=True)
 class Mahalanobis:
-    """As scikit-learn's `ShrunkCovariance`, but as plain arrays, and no larger than the training points.
+    """As scikit-learn's `ShrunkCovariance`, but as plain arrays, and perhaps along the main axes alone.
 
-    The precision matrix is `(I - axes @ axes.T) / floor`. With more coordinates than points, as a backbone's
-    features often have, that is far cheaper to fit and to store than the matrix itself.
+    The precision matrix is `(I - axes @ axes.T) / floor`. All directions across the axes share one variance, as in
+    probabilistic PCA (Tipping and Bishop 1999).
     """
 
     centre: np.ndarray
@@ -47,15 +51,19 @@ class Mahalanobis:
     floor: np.ndarray
 
     @classmethod
-    def fit(cls, points: np.ndarray, shrinkage: float) -> Self:
+    def fit(cls, points: np.ndarray, shrinkage: float, most_axes: int) -> Self:
         centre = points.mean(axis=0)
         scaled = (points - centre) * np.sqrt((1 - shrinkage) / len(points))
         is_wide = scaled.shape[1] > scaled.shape[0]
         variances, vectors = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
-        variances = variances.clip(min=0)
-        floor = shrinkage / (1 - shrinkage) * variances.sum() / max(1, len(centre)) or 1.0
-        axes = scaled.T @ vectors if is_wide else vectors * np.sqrt(variances)
-        return cls(centre, axes / np.sqrt(variances + floor), np.array(floor))
+        variances, dropped = variances.clip(min=0), max(0, len(variances) - most_axes)
+        across = variances[:dropped].sum() / max(1, len(centre) - most_axes)
+        floor = shrinkage / (1 - shrinkage) * variances.sum() / max(1, len(centre)) + across or 1.0
+        variances, vectors = variances[dropped:], vectors[:, dropped:]
+        if is_wide:
+            vectors = scaled.T @ vectors / np.sqrt(np.where(variances > 0, variances, np.inf))
+        along = (variances - across).clip(min=0)
+        return cls(centre, vectors * np.sqrt(along / (along + floor)), np.array(floor))
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         offsets = points - self.centre
@@ -77,10 +85,13 @@ class _Usual:
     profile: Profile | None
 
     @classmethod
-    def fit(cls, features: np.ndarray, layout: Layout | None) -> Self:
+    def fit(cls, features: np.ndarray, layout: Layout | None, most_axes: int | None) -> Self:
         profile = None if layout is None else Profile.fit(features, layout)
+        if profile and most_axes:
+            profile = _with_rounded_ranges(profile)
         points = _points(features[:: -(-len(features) // _MAX_FITTED_ROWS)], layout, profile)
-        return cls(Mahalanobis.fit(points, IMAGE_SHRINKAGE if layout is None else TABLE_SHRINKAGE), layout, profile)
+        shrinkage = IMAGE_SHRINKAGE if layout is None else TABLE_SHRINKAGE
+        return cls(Mahalanobis.fit(points, shrinkage, most_axes or points.shape[1]), layout, profile)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """`[rows, 1 + checks]`: the distance, then the score in each check."""
@@ -107,19 +118,60 @@ class _Usual:
 
 
 @dataclass(frozen=True)
-class Guard:
-    """Call it on raw features, as `Dataset.features` holds them. Each row is judged alone.
+class _Watch:
+    """The guard of one part of the features.
 
     Attributes:
         threshold: A row whose distance is above this is unfamiliar.
         limits: The score above which each of a table's checks objects.
+    """
+
+    features: slice
+    usual: _Usual
+    threshold: float
+    limits: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> Familiarity:
+        features = rows[:, self.features]
+        scores = self.usual.scores(features)
+        excess = scores[:, 1:] / self.limits
+        failed = excess > 1
+        # A check that objects puts its row as many times beyond the threshold as its score is beyond its limit.
+        distance = np.maximum(scores[:, 0], self.threshold * (excess * failed).max(axis=1))
+        unfamiliar, cause = distance > self.threshold, np.full(len(rows), "", object)
+        flagged = np.flatnonzero(unfamiliar)
+        for some in np.split(flagged, range(_ROWS_AT_ONCE, len(flagged), _ROWS_AT_ONCE)):
+            cause[some] = list(self.usual.causes(features[some], failed[some]))
+        return Familiarity(distance, unfamiliar, cause)
+
+    @property
+    def width(self) -> int:
+        return len(self.usual.mahalanobis.centre if self.usual.profile is None else self.usual.profile.mean)
+
+    def arrays(self) -> dict[str, Any]:
+        profile = vars(self.usual.profile) if self.usual.profile else {}
+        return {"threshold": self.threshold, "limits": self.limits} | vars(self.usual.mahalanobis) | profile
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], prefix: str, part: Part) -> Self:
+        mahalanobis = Mahalanobis(*(arrays[prefix + field.name] for field in fields(Mahalanobis)))
+        profile = Profile(*(arrays[prefix + field.name] for field in fields(Profile))) if part.layout else None
+        usual = _Usual(mahalanobis, part.layout, profile)
+        return cls(part.features, usual, float(arrays[f"{prefix}threshold"]), arrays[f"{prefix}limits"])
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Call it on raw features, as `Dataset.features` holds them. Each row is judged alone.
+
+    An image and the columns beside it are watched apart, since one odd column is lost in a distance over hundreds.
+
+    Attributes:
         false_alarms: The share of familiar rows that it is expected to flag. That is more than was asked
             for only if there were too few rows to set so high a threshold.
     """
 
-    usual: _Usual
-    threshold: float
-    limits: np.ndarray
+    watches: tuple[_Watch, ...]
     false_alarms: float
 
     @classmethod
@@ -146,53 +198,83 @@ class Guard:
         if len(patients) < 2:
             raise InputError("The guard needs training rows with values from two patients or more.")
 
-        layout = encoder.layout(features.shape[1])
-        usual = _Usual.fit(features[training], layout)
-        scores, scored = [usual.scores(features[held_out])], len(np.unique(groups[held_out]))
+        parts = encoder.parts(features.shape[1])
+        share, scored, folds = false_alarms / len(parts), len(np.unique(groups[held_out])), []
         for fold in range(min(_FOLDS, len(patients))):
-            if scored * false_alarms >= _ENOUGH_ALARMS:
+            if scored * share >= _ENOUGH_ALARMS:
                 break
-            inside = patient_of_row % _FOLDS == fold
-            scores.append(_Usual.fit(features[training[~inside]], layout).scores(features[training[inside]]))
+            folds.append(patient_of_row % _FOLDS == fold)
             scored += len(patients[fold::_FOLDS])
-        calibration = np.concatenate(scores)
-        return cls(usual, *_calibrate(calibration, false_alarms), max(false_alarms, 1 / (len(calibration) + 1)))
+
+        watches = []
+        for own, layout in parts:
+            values = features[:, own]
+            most_axes = _most_axes(values[training], layout, len(patients))
+            usual = _Usual.fit(values[training], layout, most_axes)
+            scores = [usual.scores(values[held_out])]
+            for inside in folds:
+                without = _Usual.fit(values[training[~inside]], layout, most_axes)
+                scores.append(without.scores(values[training[inside]]))
+            calibration = np.concatenate(scores)
+            watches.append(_Watch(own, usual, *_calibrate(calibration, share)))
+        return cls(tuple(watches), max(false_alarms, len(parts) / (len(calibration) + 1)))
+
+    @property
+    def threshold(self) -> float:
+        """A row whose distance is above this is unfamiliar. Each part's distance is put on the first one's scale."""
+        return self.watches[0].threshold
 
     def __call__(self, features: np.ndarray) -> Familiarity:
-        width = len(self.usual.mahalanobis.centre if self.usual.profile is None else self.usual.profile.mean)
+        width = sum(watch.width for watch in self.watches)
         if features.ndim != 2 or features.shape[1] != width:
             raise InputError(f"The guard takes rows of {width} features, and the input has the shape {features.shape}.")
-        scores, empty = self.usual.scores(features), _is_empty(features)
-        excess = scores[:, 1:] / self.limits
-        failed = excess > 1
-        # A check that objects puts its row as many times beyond the threshold as its score is beyond its limit.
-        distance = np.maximum(scores[:, 0], self.threshold * (excess * failed).max(axis=1))
-        distance[empty] = np.inf
-        unfamiliar = distance > self.threshold
-
-        cause = np.where(empty, "every value is missing", "").astype(object)
-        flagged = np.flatnonzero(unfamiliar & ~empty)
-        for rows in np.split(flagged, range(_ROWS_AT_ONCE, len(flagged), _ROWS_AT_ONCE)):
-            cause[rows] = list(self.usual.causes(features[rows], failed[rows]))
-        return Familiarity(distance, unfamiliar, cause)
+        distances, flags, causes = zip(*(watch(features) for watch in self.watches), strict=True)
+        scales = np.array([[self.threshold / watch.threshold] for watch in self.watches])
+        distance, empty = (scales * distances).max(axis=0), _is_empty(features)
+        cause = np.array(["; ".join(filter(None, own)) for own in zip(*causes, strict=True)], object)
+        distance[empty], cause[empty] = np.inf, "every value is missing"
+        return Familiarity(distance, np.any(flags, axis=0) | empty, cause)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All that `from_arrays` needs beside the encoder, as safetensors can store it."""
-        arrays = {"threshold": self.threshold, "limits": self.limits, "false_alarms": self.false_alarms}
-        arrays |= vars(self.usual.mahalanobis) | (vars(self.usual.profile) if self.usual.profile else {})
+        arrays = {"false_alarms": self.false_alarms}
+        for position, watch in enumerate(self.watches):
+            arrays |= {_prefix(position) + name: array for name, array in watch.arrays().items()}
         return {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], encoder: Encoder, width: int) -> Self:
-        mahalanobis = Mahalanobis(*(arrays[field.name] for field in fields(Mahalanobis)))
-        layout = encoder.layout(width)
-        profile = Profile(*(arrays[field.name] for field in fields(Profile))) if layout else None
-        usual = _Usual(mahalanobis, layout, profile)
-        return cls(usual, float(arrays["threshold"]), arrays["limits"], float(arrays["false_alarms"]))
+        watches = (_Watch.from_arrays(arrays, _prefix(n), part) for n, part in enumerate(encoder.parts(width)))
+        return cls(tuple(watches), float(arrays["false_alarms"]))
+
+
+def _prefix(position: int) -> str:
+    return f"{position}/" if position else ""
 
 
 def _is_empty(features: np.ndarray) -> np.ndarray:
     return np.isnan(features).all(axis=1)
+
+
+def _most_axes(features: np.ndarray, layout: Layout | None, patients: int) -> int | None:
+    """Return how many axes to keep, or None for all. Of many coordinates, it is only what many patients share.
+
+    All the axes would span the training rows, or nearly, and so tell for certain whether a case was among them.
+    """
+    coordinates = len(Profile.fit(features, layout).owners(layout)) if layout else features.shape[1]
+    if coordinates <= min(_FEW_COORDINATES, patients / _PATIENTS_A_COORDINATE):
+        return None
+    return math.ceil(min(patients, _MAX_FITTED_ROWS) / _PATIENTS_AN_AXIS)
+
+
+def _with_rounded_ranges(profile: Profile) -> Profile:
+    """The ends of a range are patients' own values, and with many columns every patient has some."""
+
+    def rounded(end: np.ndarray) -> np.ndarray:
+        step = profile.spread / 4
+        return profile.mean + step * np.round((end - profile.mean) / step)
+
+    return replace(profile, low=rounded(profile.low), high=rounded(profile.high))
 
 
 def _points(features: np.ndarray, layout: Layout | None, profile: Profile | None) -> np.ndarray:

@@ -31,7 +31,7 @@ class BatchTest:
     """The outcome of a permutation test.
 
     Attributes:
-        differences: The columns, strongest first, with p-values that allow for testing all. Empty for images.
+        differences: The columns, strongest first, with p-values that allow for testing all. Empty for images alone.
         patients: How many the batch has.
         summary: The outcome in a sentence.
     """
@@ -63,24 +63,20 @@ def compare_batch(
     patients, here, there = len(here), here[:_MAX_PATIENTS], there[:_MAX_PATIENTS]
     pooled = np.concatenate([batch[here], training[there]])
 
-    if (layout := encoder.layout(batch.shape[1])) is None:
-        # Another source moves many of a backbone's features a little, so they are summed.
-        ranks = _ranks(pooled)
-        p_value = _p_values(np.square(_permuted(ranks, len(here), rng)).sum(axis=1, keepdims=True)).item()
-        gap = np.abs(ranks[: len(here)].mean(axis=0) - ranks[len(here) :].mean(axis=0)).mean()
-        differences, where = [], f"in the backbone's features, by {gap:.2f} standard deviations on average"
-    else:
-        aspects, values = zip(*_aspects(pooled, layout), strict=True)
-        strengths = np.abs(_permuted(np.column_stack(values), len(here), rng))
-        p_values = _p_values(strengths)
-        p_value, by_column = float(p_values.min()), {}
-        for index in np.argsort(-strengths[0], kind="stable"):
-            if p_values[index] <= level and (column := aspects[index].column) not in by_column:
-                phrase = _phrase(aspects[index], batch, training, layout)
-                by_column[column] = Difference(layout.names[column], phrase, float(p_values[index]))
-        differences, where = list(by_column.values()), f"in {a_few(list(map(layout.phrase, by_column)), 5)}"
+    # Each part is tested by itself, and Bonferroni's correction allows for their number.
+    parts, places, differences, p_value = encoder.parts(batch.shape[1]), [], [], 1.0
+    for own, layout in parts:
+        if layout is None:
+            found = _compare_embeddings(pooled[:, own], len(here), rng)
+        else:
+            found = _compare_columns(
+                pooled[:, own], len(here), rng, batch[:, own], training[:, own], layout, level / len(parts)
+            )
+        p_value = min(p_value, len(parts) * found.p_value)
+        places += [found.where] if len(parts) * found.p_value <= level else []
+        differences += [each._replace(p_value=len(parts) * each.p_value) for each in found.differences]
 
-    differs = p_value <= level
+    differs, where = p_value <= level, ", and ".join(places)
     outcome = f"differs from the training data {where}" if differs else "shows no difference from the training data"
     size = counted(patients, "row" if batch_groups is None else "patient")
     summary = f"This batch of {size} {outcome} (p = {p_value:.3f})."
@@ -89,7 +85,9 @@ def compare_batch(
 
 def find_overlap(known: np.ndarray, batch: np.ndarray, encoder: Encoder) -> np.ndarray:
     """For each row of the batch, the position of a row of `known` with the same raw features, or -1."""
-    if encoder.layout(batch.shape[1]):
+    own, layout = encoder.parts(batch.shape[1])[0]  # An image is the same whatever its columns say.
+    known, batch = known[:, own], batch[:, own]
+    if layout:
         # Adding 0 makes -0 into 0, and no feature is infinite, so equal rows have equal bytes.
         keys = [np.nan_to_num(rows.astype(np.float32) + 0, nan=np.inf) for rows in (known, batch)]
         first = {row.tobytes(): position for position, row in reversed(list(enumerate(keys[0])))}
@@ -101,6 +99,41 @@ def find_overlap(known: np.ndarray, batch: np.ndarray, encoder: Encoder) -> np.n
     nearest = np.concatenate([(half_squares - (chunk - centre) @ centred.T).argmin(axis=1) for chunk in chunks])
     same = np.linalg.norm(batch - known[nearest], axis=1) <= _ROUNDING * np.linalg.norm(batch, axis=1)
     return np.where(same, nearest, -1)
+
+
+class _Comparison(NamedTuple):
+    p_value: float
+    where: str
+    differences: list[Difference]
+
+
+def _compare_embeddings(pooled: np.ndarray, size: int, rng: np.random.Generator) -> _Comparison:
+    """Another source moves many of a backbone's features a little, so they are summed. The batch's rows come first."""
+    ranks = _ranks(pooled)
+    p_value = _p_values(np.square(_permuted(ranks, size, rng)).sum(axis=1, keepdims=True)).item()
+    gap = np.abs(ranks[:size].mean(axis=0) - ranks[size:].mean(axis=0)).mean()
+    return _Comparison(p_value, f"in the backbone's features, by {gap:.2f} standard deviations on average", [])
+
+
+def _compare_columns(
+    pooled: np.ndarray,
+    size: int,
+    rng: np.random.Generator,
+    batch: np.ndarray,
+    training: np.ndarray,
+    layout: Layout,
+    level: float,
+) -> _Comparison:
+    """The test is of the `pooled` rows, one for each patient. All rows give the figures in the phrases."""
+    aspects, values = zip(*_aspects(pooled, layout), strict=True)
+    strengths = np.abs(_permuted(np.column_stack(values), size, rng))
+    p_values, by_column = _p_values(strengths), {}
+    for index in np.argsort(-strengths[0], kind="stable"):
+        if p_values[index] <= level and (column := aspects[index].column) not in by_column:
+            phrase = _phrase(aspects[index], batch, training, layout)
+            by_column[column] = Difference(layout.names[column], phrase, float(p_values[index]))
+    where = f"in {a_few(list(map(layout.phrase, by_column)), 5)}"
+    return _Comparison(float(p_values.min()), where, list(by_column.values()))
 
 
 class _Aspect(NamedTuple):

@@ -3,14 +3,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load, save
-from sklearn.covariance import ShrunkCovariance
+from sklearn.covariance import ShrunkCovariance, shrunk_covariance
+from sklearn.decomposition import PCA
+from sklearn.metrics import roc_auc_score
 
 from tests.uqtrain.clinic import as_dataset, clinic, encoded
 from tests.uqtrain.new_cases import encode_table
 from uqtrain.data.table import TableSource, read_table
 from uqtrain.encoders import load_encoder
 from uqtrain.errors import InputError
-from uqtrain.uncertainty.guard import IMAGE_SHRINKAGE, TABLE_SHRINKAGE, Guard
+from uqtrain.uncertainty.guard import IMAGE_SHRINKAGE, TABLE_SHRINKAGE, Guard, Mahalanobis
 
 IMAGES, FEATURES = {"kind": "images"}, {"kind": "features"}
 ORDINARY = {"height": 170.0, "weight": 70.0, "age": 50.0, "stage": 2, "ward": "north", "lactate": 2.0}
@@ -31,9 +33,8 @@ def guard(table):
     return fit(table.features, table.encoding)
 
 
-@pytest.mark.parametrize("width", [12, 150], ids=["tall", "wide"])
-def test_distances_agree_with_scikit_learn(width):
-    rng = np.random.default_rng(0)
+def test_distances_agree_with_scikit_learn():
+    rng, width = np.random.default_rng(0), 12
     features = (rng.normal(size=(100, width)) @ rng.normal(size=(width, width))).astype(np.float32)
     values = features.astype(np.float64)
     powers = np.sign(values) * np.abs(values) ** (2 / 3)
@@ -41,6 +42,56 @@ def test_distances_agree_with_scikit_learn(width):
     for encoding, points, shrinkage in [(IMAGES, powers, IMAGE_SHRINKAGE), (FEATURES, standardised, TABLE_SHRINKAGE)]:
         expected = ShrunkCovariance(shrinkage=shrinkage).fit(points[:82]).mahalanobis(points) ** 0.5
         assert_allclose(fit(features, encoding)(features).distance, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("width", [30, 150], ids=["tall", "wide"])
+def test_distances_along_the_main_axes_are_those_of_probabilistic_pca(width):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(100, width)) @ rng.normal(size=(width, width))
+    known, offsets = points[:80], points - points[:80].mean(axis=0)
+    pca = PCA(6, svd_solver="full").fit(known)
+    across = (known.var(axis=0, ddof=1).sum() - pca.explained_variance_.sum()) / (width - 6)
+    covariance = pca.components_.T * (pca.explained_variance_ - across) @ pca.components_ + across * np.eye(width)
+    precision = np.linalg.inv(shrunk_covariance(covariance * 79 / 80, 0.3))
+    assert_allclose(Mahalanobis.fit(known, 0.3, 6)(points) ** 2, (offsets @ precision * offsets).sum(axis=1))
+    every_axis = ShrunkCovariance(shrinkage=0.3).fit(known).mahalanobis(points)
+    assert_allclose(Mahalanobis.fit(known, 0.3, width)(points) ** 2, every_axis)
+
+
+def like_a_backbones(rows, seed=0):
+    """Three hundred features, of which a few directions hold most of the variance."""
+    directions = np.random.default_rng(1).normal(size=(300, 300)) / np.arange(1, 301)[:, None]
+    return (np.random.default_rng([2, seed]).normal(size=(rows, 300)) @ directions).astype(np.float32)
+
+
+def test_the_axes_do_not_span_the_training_rows():
+    features, is_member = like_a_backbones(400), np.arange(400) < 150
+    stored = Guard.fit(features, load_encoder(IMAGES), is_member, ~is_member).arrays()
+    points = np.sign(features) * np.abs(features.astype(np.float64)) ** (2 / 3)
+
+    def told_apart(axes):
+        offsets = (points - stored["centre"]).T
+        across = np.linalg.norm(offsets - axes @ np.linalg.lstsq(axes, offsets, rcond=1e-6)[0], axis=0)
+        return roc_auc_score(is_member, -across)
+
+    assert told_apart(Mahalanobis.fit(points[is_member], IMAGE_SHRINKAGE, 300).axes) == 1
+    assert stored["axes"].shape == (300, 10) and told_apart(stored["axes"]) < 0.75
+
+
+@pytest.mark.parametrize("encoding", [IMAGES, FEATURES], ids=["images", "table"])
+def test_with_few_axes_it_keeps_its_rate_and_finds_noise(encoding):
+    guards, new = [fit(like_a_backbones(200, seed), encoding) for seed in range(6)], like_a_backbones(1000, 99)
+    noisy = new + np.random.default_rng(0).normal(0, 0.5, new.shape).astype(np.float32)
+    assert 0.005 < np.mean([guard(new).unfamiliar for guard in guards]) < 0.03
+    assert guards[0](noisy).unfamiliar.mean() > 0.95
+
+
+def test_a_wide_tables_ranges_are_no_patients_values():
+    features = like_a_backbones(100)
+    guard = fit(features, FEATURES)
+    assert not np.isin([guard.arrays()[end].astype(np.float32) for end in ("low", "high")], features).any()
+    features[0, 7] = 50
+    assert guard(features[:1]).cause.tolist() == ["far outside the range: feature 7"]
 
 
 @pytest.mark.parametrize(
