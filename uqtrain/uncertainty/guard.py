@@ -19,7 +19,7 @@ _FOLDS = 10  # A fit on fewer rows gives larger distances, so five would set the
 _ENOUGH_ALARMS = 10  # A threshold is steady enough when it is the distance of about this many patients from the top.
 _CHECK_SHARE = 0.25  # Of the false alarms, the most that each of a table's checks may use.
 # An ordinary table keeps all its axes. docs/unfamiliar.md has what the others lose, and what they no longer tell.
-_FEW_COORDINATES, _PATIENTS_A_COORDINATE, _PATIENTS_AN_AXIS = 64, 3, 15
+_FEW_COORDINATES, _PATIENTS_A_COORDINATE, _PATIENTS_AN_AXIS = 200, 2, 15
 _MAX_FITTED_ROWS, _ROWS_AT_ONCE = 20_000, 4096
 _MARGIN = 1 + 1e-6  # A row that set a limit must not cross it by rounding, which varies with the batch.
 
