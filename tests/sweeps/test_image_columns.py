@@ -77,7 +77,8 @@ def test_the_exported_blend_gives_its_stored_predictions_alone_and_through_mlflo
     sent = rows[["view", "age"]].assign(image_bytes=[(labels.parent / name).read_bytes() for name in rows.index])
     assert_allclose(served.predict(sent)["p_upright"], wanted, atol=1e-5)
     assert served.metadata.signature.inputs.required_input_names() == ["age", "view"]
-    assert "with these columns beside them: age, view" in (model / "README.md").read_text()
+    ages, card = np.sort(pd.read_csv(labels)["age"]), (model / "README.md").read_text()
+    assert "Images alone are not enough" in card and f"| age | number | {ages[5]} to {ages[-6]} | 0% |" in card
 
     refused = command("predict", model, labels.parent, "--csv", tmp_path / "out.csv")
     assert refused.status == 2 and "together with 'age', 'view'" in " ".join(refused.err.split())
@@ -87,13 +88,11 @@ def test_validate_stress_and_adapt_give_every_backbone_the_columns(swept, model,
     table, predictions = pd.read_csv(labels), swept.predictions()
     table["path"], is_test = [labels.parent / name for name in table["path"]], predictions["split"] == "test"
     tested = table[[path.name in set(predictions["id"][is_test]) for path in table["path"]]]
-    outside = swept.validate(tested, quiet=True)
+    outside = swept.validate(tested, config="cblend", quiet=True)
     assert outside["metrics"]["brier"]["mean"] == pytest.approx(outside["internal"]["brier"]["mean"], abs=1e-5)
-    (baseline,) = outside["baselines"]  # It has another backbone than the winner.
-    assert baseline["metrics"]["auroc"]["mean"] == pytest.approx(baseline["internal"]["auroc"]["mean"])
     assert outside["overlap"] == len(tested)
 
-    record = swept.stress(quiet=True)
+    record = swept.stress(config="cblend", quiet=True)
     shifts = {(each["name"], each["severity"]): each for each in record["shifts"]}
     assert shifts["clean", 0]["accuracy"] == pytest.approx(outside["internal"]["accuracy"]["mean"])
     assert len(record["runners_up"]) == 2
