@@ -178,3 +178,15 @@ def test_keys_that_cannot_go_with_columns_are_refused(labels, tmp_path):
         run_here(keys(labels, data={"group": None}, split={"by": "view"}), tmp_path)
     with pytest.raises(InputError, match="9 components cannot be had from 8 features"):
         run_here(keys(labels, data={"pca": 9}), tmp_path)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "one_vs_all"])
+def test_a_lone_column_among_three_classes_and_held_out_sites(labels, tmp_path, task):
+    table = pd.read_csv(labels)
+    table = table.assign(band=pd.cut(table["age"], [0, 42, 65, 99], labels=list("abc")), site=table["patient"] % 2)
+    table.assign(ward=table["band"]).to_csv(file := labels.with_name("bands.csv"), index=False)
+    changed = keys(file, data={"target": "band", "columns": "ward"}, task=task, split={"by": "site"})
+    results = run_here(changed, tmp_path)
+    found, sentence = inputs_alone(results.of(results.configurations[0]).at(0.5))
+    assert [row["input"] for row in found.rows] == ["The images alone", "The columns alone", "Both"]
+    assert "The images are not shown to add" in sentence and "“ward” alone gives 1.000" in sentence
