@@ -61,7 +61,8 @@ def open_here(keys, runs, dataset=None):
     open_for_run(folder, sweep, inputs)
     folds = {}
     for seed in range(spec.seeds):
-        folds[seed] = SeedSplit.fit(inputs.dataset.features, inputs.splitter.roles(seed), spec.data.pca)
+        roles = inputs.splitter.roles(seed)
+        folds[seed] = SeedSplit.fit(inputs.dataset.features, roles, spec.data.pca, inputs.column_features)
         folder.write_split(seed, folds[seed])
     results = Results(folder)
     problem = replace(inputs.problem(folds), engine_version=results.manifest.engine_version)

@@ -31,7 +31,7 @@ class OutsideData:
         labels: int64 `[rows]`, positions in the sweep's classes, or `[rows, findings]` as in a `Dataset`. None if
             there are no labels.
         groups: int64 `[rows]`, shared by a patient's rows, or None if patients are not known.
-        paths: The images' files, if it is images.
+        cases: The same rows as they were given.
     """
 
     ids: np.ndarray
@@ -39,7 +39,12 @@ class OutsideData:
     labels: np.ndarray | None
     groups: np.ndarray | None
     notes: tuple[str, ...]
-    paths: Sequence[Path] = ()
+    cases: Cases
+
+    @property
+    def paths(self) -> Sequence[Path]:
+        """The images' files, if it is images."""
+        return self.cases.paths
 
 
 def read_outside(
@@ -92,9 +97,7 @@ def read_outside(
     labels = None if found is None else found.loc[cases.cells.index].to_numpy()
     if labels is not None:
         labels = (labels if multilabel else pd.Index(classes).get_indexer(pd.Index(labels))).astype(np.int64)
-    return OutsideData(
-        cases.ids.astype(str), encoded.features[kept], labels, groups, (*notes, *on_patients), cases.paths
-    )
+    return OutsideData(cases.ids.astype(str), encoded.features[kept], labels, groups, (*notes, *on_patients), cases)
 
 
 def _by_class_folder(cases: Cases, known: Sequence[str]) -> Cases:

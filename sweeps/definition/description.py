@@ -25,12 +25,13 @@ def outline_of_images(source: "ImageSource", spec: SweepSpec) -> Dataset:
     """The images' labels and groups with blank features, which is enough to check a split and price it."""
     from uqtrain.data.duplicates import join_groups
     from uqtrain.images import list_images
+    from uqtrain.images.columns import read_columns, with_columns
 
     listing, width = list_images(source), spec.data.pca or _TYPICAL_FEATURES
     note = (
         f"Features from {source.backbone} come first, unless cached. That also finds unreadable and identical images."
     )
-    return Dataset.from_arrays(
+    images = Dataset.from_arrays(
         np.zeros((len(listing), width), np.float32),
         listing.labels,
         groups=join_groups(listing.ids.tolist(), listing.groups),
@@ -40,6 +41,7 @@ def outline_of_images(source: "ImageSource", spec: SweepSpec) -> Dataset:
         views=np.zeros((len(listing), source.augment, width), np.float32) if source.augment else None,
         notes=(*listing.notes, note),
     )
+    return with_columns(images, read_columns(source, listing))
 
 
 def describe_data(inputs: Inputs, *, with_features: bool = True) -> str:

@@ -44,7 +44,8 @@ SOURCE_KEYS = {
 for _source in ("table", "images"):
     SOURCE_KEYS[_source] |= {"recode", "classes", "label_sep", "label_end"}
 SOURCE_KEYS["table"] |= {"id"}
-SOURCE_KEYS["images"] |= {"path", "folder", "header"}
+SOURCE_KEYS["images"] |= {"path", "folder", "header", "columns"}
+COLUMN_KEYS = {"drop", "categorical", "missing", "decimal"}  # A table's keys, which also read data.columns.
 
 
 def _listed(value: Any) -> Any:
@@ -211,6 +212,7 @@ class Data(Section):
     duplicates: Literal["note", "group"] = Field(
         "note", description="group keeps identical rows on one side of every split."
     )
+    columns: Texts = Field([], description="Columns of the labels file that are features beside the image's.")
     input: Path | None = Field(None, description="A file or folder of another kind, which data.encoder reads.")
     encoder: str | None = Field(None, description="The import path of the encoder of data.input.")
 
@@ -227,7 +229,8 @@ class Data(Section):
     def _check(self) -> Self:
         if len(sources := [key for key in SOURCE_KEYS if getattr(self, key) is not None]) > 1:
             raise ValueError(f"Give one source, not {' and '.join(sources)}.")
-        for key in self.options().keys() - SOURCE_KEYS.get(self.source or "", self.options().keys()):
+        given = self.options().keys() - (COLUMN_KEYS if self.columns else set())
+        for key in given - SOURCE_KEYS.get(self.source or "", given):
             homes = " or ".join(f"data.{source}" for source, keys in SOURCE_KEYS.items() if key in keys)
             raise ValueError(f"data.{key} goes with {homes}, not with data.{self.source}.")
         if self.input is not None and not plugins.is_import_path(self.encoder):

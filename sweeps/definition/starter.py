@@ -12,10 +12,11 @@ from sweeps.definition.description import describe_data
 from sweeps.definition.guesses import Guess, guess_keys
 from sweeps.definition.inputs import Inputs
 from sweeps.definition.pretraining import GENERAL_BACKBONE
-from sweeps.definition.reading import is_positive_guessed
+from sweeps.definition.reading import image_source, is_positive_guessed
 from uqtrain.data import UNKNOWN
 from uqtrain.data.columns import name_words
 from uqtrain.data.packing import table_name
+from uqtrain.data.spelling import quoted
 from uqtrain.errors import InputError
 
 _ENOUGH_TEST_PATIENTS, _ENOUGH_OF_A_CLASS = 1500, 100
@@ -106,6 +107,8 @@ def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str
     ]
     if positive := _open_positive(guess):
         lines.append(f"  {f'# positive: {_yaml(positive)}':25} # a guess, and marked as one until you set it")
+    if usable := _usable_columns(guess):
+        lines.append(f"  {f'# columns: {_yaml(usable)}':25} # features beside the image's")
     is_narrow = source == "features" and inputs.dataset.features.shape[1] < _MANY_FEATURES
     epochs = min(100, max(30, 5 * round(_STEPS_TO_LEARN * _BATCH / (0.7 * len(inputs.dataset)) / 5)))
     split, why = _split(inputs)
@@ -125,9 +128,23 @@ def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str
         patience=f"patience: {5 if len(inputs.dataset) > _MANY_ROWS else [0, 5]}",
     )
     notes = [f"Note: {note}" for note in [*guess.notes, *inputs.notes]]
+    if usable:
+        notes.append(
+            f"Note: Only the images are used. data.columns can add {quoted(usable, 12)} as features. "
+            "Name only what is known when the image is taken."
+        )
     return text, "\n".join(
         [describe_data(inputs, with_features=source != "images"), why, *on_limits, *_guess_lines(guess, target), *notes]
     )
+
+
+def _usable_columns(guess: Guess) -> tuple[str, ...]:
+    if guess.source != "images":
+        return ()
+    from uqtrain.images.columns import usable_columns
+
+    spec = guess.inputs.spec
+    return tuple(usable_columns(image_source(spec.data, spec.task), guess.inputs.dataset.columns))
 
 
 def _split(inputs: Inputs) -> tuple[str, str]:

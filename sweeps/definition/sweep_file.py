@@ -14,7 +14,7 @@ from sweeps import presets
 from sweeps.definition.dimensions import SETTINGS, parse_dimension
 from sweeps.definition.messages import explain
 from sweeps.definition.space import Params, Space
-from sweeps.definition.spec import MAX_CONFIGURATIONS, SOURCE_KEYS, SweepSpec
+from sweeps.definition.spec import COLUMN_KEYS, MAX_CONFIGURATIONS, SOURCE_KEYS, SweepSpec
 from uqtrain import plugins
 from uqtrain.errors import InputError, suggest
 from uqtrain.tasks import get_task
@@ -115,6 +115,7 @@ def load_sweep(
         keys["data"] = {key: value for key, value in section.items() if key not in of_sources}
     if findings is not None and isinstance(section := keys.get("data") or {}, dict):
         outdated = set(SOURCE_KEYS).union(*SOURCE_KEYS.values()) - _ABOUT_IMAGES
+        outdated -= {"columns", *COLUMN_KEYS} if section.get("columns") else set()
         keys["data"] = {key: value for key, value in section.items() if key not in outdated} | dict(findings)
         keys["task"] = keys.get("task") or "multilabel"
     apply_changes(keys, changes)
@@ -136,6 +137,12 @@ def load_sweep(
     if space.names_backbones and (from_arrays or not space.own_backbone):
         given = "arrays" if from_arrays else f"data.{spec.data.source}"
         raise InputError(f"space.backbone and the method finetune need data.images, and this sweep has {given}.")
+    methods = {*spec.baselines, *(method for branch in space.branches for method in branch.dimensions)}
+    if spec.data.columns and "finetune" in methods:
+        raise InputError(
+            "The method finetune learns from the pixels alone, so it cannot use data.columns. "
+            "Remove one of them, or compare the two in separate sweeps."
+        )
     sweep = Sweep(spec, space, folder)
     if spec.data.backbone is None and all("backbone" in entry for entry in spec.space):
         return sweep.with_implied_backbone(space.backbones[0])
@@ -210,6 +217,7 @@ def _with_source(data: Any, path: Path) -> Any:
     else:
         source = "images" if path.is_dir() or before == "images" else "table"
     outdated = {*SOURCE_KEYS, *(SOURCE_KEYS.get(before or source, set()) - SOURCE_KEYS[source])}
+    outdated |= COLUMN_KEYS if source == "features" else set()
     return {key: value for key, value in data.items() if key not in outdated} | {source: path}
 
 

@@ -25,6 +25,8 @@ def inputs_text(sweep: SweepState, model: Model) -> str:
             "A case is one two-dimensional image, as DICOM, PNG, JPEG or the like. It must show the same part of the "
             f"body as the study's images, taken in the same way. Backbone: {markdown_text('; '.join(backbones))}."
         )
+    if encoder.column_features:
+        parts.append("Images alone are not enough. Give it a table that lists their files beside the columns below.")
     if encoder.columns:
         features = sweep.folder.read_features(sweep.manifest)[0]
         table = _columns_table(encoder.columns, features)
@@ -39,9 +41,9 @@ def inputs_text(sweep: SweepState, model: Model) -> str:
 
 
 def _columns_table(columns: list[dict[str, Any]], features: np.ndarray) -> Table:
-    # Beside an image's features, those of the columns come last.
+    # Beside an image's features, those of the columns come first.
     width = sum(len(column.get("categories", [""])) for column in columns)
-    layout, features = Layout.of(columns, width), features[:, -width:]
+    layout, features = Layout.of(columns, width), features[:, :width]
     rows = []
     for column, start in zip(columns[:_MAX_COLUMNS], layout.starts, strict=False):
         own = features[:, start]

@@ -74,7 +74,8 @@ def what_it_reveals(model: Model) -> list[str]:
             f"Its guard holds the range of each column among {rows}, whose ends come from single patients."
         )
     sentences.append(
-        "Its weights and averages come from patients' rows. Someone who has a patient's data may be able to tell "
-        "whether it was among them, and more easily the fewer rows there were for each feature."
+        "Its weights, its averages and any principal components come from patients' rows. Someone who has a patient's "
+        "data may be able to tell whether it was among them, almost surely with under a hundred patients and many "
+        "features."
     )
     return sentences

@@ -106,10 +106,16 @@ def _features(sweep: SweepState) -> Iterable[str]:
     if columns := encoder.columns:
         categories = sum(entry["type"] == "category" for entry in columns)
         coded = f", {categories} of them categorical and one-hot encoded" if categories else ""
-        yield f"There were {counted(len(columns), 'predictor')}{coded}."
+        beside = f" beside the image ({_listed(entry['name'] for entry in columns)})" if encoder.column_features else ""
+        yield f"There were {counted(len(columns), 'predictor')}{beside}{coded}."
     if frozen:
         reduced = f" and reduced to {data.pca} principal components" if data.pca else ""
         yield f"Features were standardised{reduced}, using training cases only."
+    if encoder.column_features:
+        yield (
+            f"The predictors beside the image were {'left out of the components, and ' if data.pca else ''}scaled up "
+            "to have, together, at least a quarter of the variance of the image's features."
+        )
     if columns:
         has_trees = not data.pca and any(each.params["method"] in {"random_forest", "boosting"} for each in trained)
         yield f"Any missing values were set to the training mean{', except for trees' if has_trees else ''}."

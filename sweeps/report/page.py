@@ -19,6 +19,7 @@ from sweeps.report import choice_tables, contents, facts, glossary, summary, tra
 from sweeps.report.case_tables import are_numbered
 from sweeps.report.drawing import rendered
 from sweeps.report.formats import Table, in_thousands
+from sweeps.report.inputs_alone import inputs_alone
 from sweeps.report.methods import methods
 from sweeps.report.options import Options
 from sweeps.report.risks import RisksOnTest
@@ -69,6 +70,8 @@ def write_report(
     tables = contents.tables(verdict, list(by_column), cases=options.cases) | risks.tables()
     tables |= {f"subgroups_{number}": table for number, table in enumerate(by_column.values(), 1)}
     tables |= {f"{check['key']}_{n}": table for check in checks for n, table in enumerate(check["tables"], 1)}
+    if alone := inputs_alone(choice.winner):
+        tables["inputs_alone"] = alone.table
     tables["trade_off"] = trade_off.table(steps, named)
     figures = {name: draw() for name, draw in (contents.charts_of(choice) | risks.charts()).items()}
     figures["trade_off"] = trade_off_chart.printed(sliders["steps"])
@@ -102,6 +105,7 @@ def write_report(
         inches={name: figure.get_figwidth() for name, figure in figures.items()},
         titles={name: figure.get_suptitle() or figure.axes[0].get_title("left") for name, figure in figures.items()},
         checks=checks,
+        alone=alone,
         wrong=wrong,
         pictures=pictures,
         cases=options.cases,

@@ -8,7 +8,7 @@ import numpy as np
 from sweeps.display import Display
 from sweeps.evaluation.results import Results
 from sweeps.replay import RowSets, stored_problem
-from sweeps.representations import encoder_of, guard_backbone, image_files, new_images_in, weights_of
+from sweeps.representations import damaged_images_in, encoder_of, guard_backbone, image_files, weights_of
 from sweeps.robustness.frozen import about_choice, about_model, seeds_to_use, session_for
 from sweeps.scheduling.applying import Applied, apply
 from sweeps.scheduling.preparation import extracting
@@ -61,14 +61,8 @@ def stress(
         def rows_in(representation: Representation) -> RowSets:
             if representation == Representation(backbone):
                 return RowSets(np.concatenate([shift.features for shift in shifts]), len(shifts), own)
-            from uqtrain.images.corruptions import view_number
-
-            views = [0, *(view_number(shift.name, shift.severity) for shift in shifts[1:])]
-            return RowSets(
-                new_images_in(representation, results, files, views=views, **extracting(session)),
-                len(shifts),
-                own,
-            )
+            damaged = damaged_images_in(representation, results, files, shifts, **extracting(session))
+            return RowSets(damaged, len(shifts), own)
 
         applied = apply(
             session, results, [each.config for each in candidates], seeds, rows_in, images, as_final=is_final

@@ -83,7 +83,7 @@ def validate(
                 raise InputError(
                     "These models are fine-tuned or have several backbones, so they take images and not features."
                 )
-            return RowSets(new_images_in(representation, results, data.paths, **extracting(session)))
+            return RowSets(new_images_in(representation, results, data.paths, data.features, **extracting(session)))
 
         applied = apply(
             session, results, [each.config for each in (winner, *baselines)], seeds, rows_in, as_final=is_final

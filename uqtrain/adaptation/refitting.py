@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 from uqtrain.data import UNKNOWN
-from uqtrain.encoders import Cases
 from uqtrain.learner import Representation
 from uqtrain.model import Model
 from uqtrain.outputs import Outputs
@@ -48,8 +47,7 @@ class LocalCases:
         assert data.labels is not None
         known, rows = {Representation(model.encoder.backbone): data.features}, len(data.ids)
         with TemporaryDirectory() as cache:
-            cases = Cases(data.ids, paths=data.paths)
-            outputs = model.predictor.predict(cases, known, cache=Path(cache), **extracting)
+            outputs = model.predictor.predict(data.cases, known, cache=Path(cache), **extracting)
         groups = np.arange(rows) if data.groups is None else data.groups
         return cls(data.features, outputs, data.labels.reshape(rows, -1), groups)
 

@@ -141,6 +141,15 @@ def _case_ids(column: pd.Series) -> np.ndarray:
     return text.to_numpy(str)
 
 
+def table_from_cells(
+    cells: pd.DataFrame, labels: ArrayLike, *, drop: Sequence[str], categorical: Sequence[str], **keys: Any
+) -> Dataset:
+    """Return some cells of a file as a `Dataset`, with labels that are read already. The `keys` are as in `_build`."""
+    aside = [find_column(cells, name, key="data.drop") for name in drop]
+    categorical = [find_column(cells, name, key="data.categorical") for name in categorical]
+    return _build(cells, labels, aside, categorical=categorical, **keys)
+
+
 def _build(
     cells: pd.DataFrame,
     labels: ArrayLike,
