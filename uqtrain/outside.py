@@ -131,7 +131,8 @@ def _labels(
         present = (name for name in PLAIN_TARGETS if match_name(cases.cells.columns, name))
         target = next((name for name in present if not match_name(features, name)), "label")
     keys = {key: options[key] for key in ("recode", "classes", "label_sep", "label_end") if key in options}
-    source = LabelSource(path, target if isinstance(target, str) else tuple(target), multilabel=multilabel, **keys)
+    keys |= {"multilabel": multilabel, "one_hot": not multilabel and not isinstance(target, str)}
+    source = LabelSource(path, target if isinstance(target, str) else tuple(target), **keys)
     return read_labels_like(cases.cells, source, classes, _files(cases) if cases.paths else None)
 
 

@@ -16,6 +16,9 @@ def init(
     target: Annotated[
         str | None, Option(help="The column of labels if the guess is wrong, or columns of findings: a,b,c.")
     ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The text encoding of the table, such as cp1252, if it is not UTF-8.")
+    ] = None,
 ) -> None:
     """Write a commented sweep file for your data."""
     from sweeps.definition.starter import starter_file
@@ -23,7 +26,7 @@ def init(
 
     if out.exists():
         raise InputError(f"{out} already exists. Name another file with --out.")
-    text, summary = starter_file(data, out.absolute().parent, target)
+    text, summary = starter_file(data, out.absolute().parent, target, encoding)
     write_atomically(out, text.encode())
     name = shlex.quote(str(out))
     print(f"{summary}\nWrote {out}. Read it through, then:\n  uqsweep check {name}\n  uqsweep run {name}")
@@ -46,9 +49,10 @@ def check(
     from sweeps.definition.sweep_file import load_sweep
     from sweeps.environment import machine_cores, machine_memory
     from sweeps.representations import check_backbones
+    from sweeps.store.readings import with_stored_reading
     from uqtrain.files import folder_name
 
-    definition = load_sweep(sweep, data=data, changes=changes or ())
+    definition = with_stored_reading(load_sweep(sweep, data=data, changes=changes or ()), runs)
     spec, has_images = definition.spec, definition.spec.data.images is not None
     if contact_sheet:
         from uqtrain.images import write_contact_sheet

@@ -1,6 +1,6 @@
 """A sweep over data that the caller holds: arrays, a DataFrame or a torchxrayvision dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -22,9 +22,18 @@ Source = str | Path | Mapping[str, Any]
 
 
 def sweep_with_data(
-    source: Source, features: Any, labels: ArrayLike | None, groups: ArrayLike | None, runs: Path
+    source: Source,
+    features: Any,
+    labels: ArrayLike | None,
+    groups: ArrayLike | None,
+    runs: Path,
+    as_begun: Callable[[Sweep, Path], Sweep] = lambda sweep, runs: sweep,
 ) -> tuple[Sweep, Dataset | None]:
-    """The sweep, and its data set unless the sweep's own keys read that."""
+    """The sweep, and its data set unless the sweep's own keys read that.
+
+    Args:
+        as_begun: It gives the sweep the reading of any results that it has in `runs`.
+    """
     if features is None and labels is None and groups is None:
         return load_sweep(source), None
     if is_xrv_dataset(features):
@@ -33,9 +42,10 @@ def sweep_with_data(
         return _over_xrv(source, features, runs), None
     if features is None or labels is None:
         raise InputError("Give both features and labels, or neither.")
-    sweep = load_sweep(source, from_arrays=True)
+    sweep = as_begun(load_sweep(source, from_arrays=True), runs)
     if isinstance(features, pd.DataFrame):
-        dataset = table_from_frame(features, labels, groups=groups, not_features=sweep.spec.split.columns)
+        aside, reading = sweep.spec.split.columns, sweep.spec.data.reading
+        dataset = table_from_frame(features, labels, groups=groups, not_features=aside, reading=reading)
     else:
         dataset = Dataset.from_arrays(features, labels, groups=groups)
     text_labels = pd.api.types.infer_dtype(np.ravel(labels)) == "string"

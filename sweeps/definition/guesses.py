@@ -16,10 +16,11 @@ from sweeps.definition.sweep_file import load_sweep
 from uqtrain.data import DEFAULT_BACKBONE
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.duplicates import group_copies, loose_copies, row_contents
+from uqtrain.data.extra_rows import without_units
 from uqtrain.data.labels import LabelSource, labelled_rows
 from uqtrain.data.npz import read_npz
 from uqtrain.data.spelling import quoted
-from uqtrain.data.table_source import TableSource, guess_from_cells, guess_id, read_any_header
+from uqtrain.data.table_source import explained_guess, guess_id, read_any_header
 from uqtrain.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,10 +40,10 @@ class Guess:
     notes: list[str]
 
 
-def guess_keys(path: Path, target: str | None) -> Guess:
-    source, keys, task = _from_content(path, target)
+def guess_keys(path: Path, target: str | None, encoding: str | None = None) -> Guess:
+    source, keys, task, notes = _from_content(path, target, encoding)
     try:
-        return _tried(source, path, keys, task)
+        return _tried(source, path, keys, task, notes)
     except InputError as error:
         guessed = [f"{key} {_shown(keys[key])}" for key in ("path", "target", "group") if key in keys]
         if target is not None:
@@ -77,21 +78,26 @@ def readable_images(given: "ImageSource", target: str | None) -> tuple["ImageSou
     return replace(guess, backbone=given.backbone, weights=given.weights, skip_unreadable=skips), [note]
 
 
-def _from_content(path: Path, target: str | None) -> tuple[str, dict[str, Any], str]:
-    """The source, its keys and the task."""
+def _from_content(path: Path, target: str | None, encoding: str | None) -> tuple[str, dict[str, Any], str, list[str]]:
+    """The source, its keys, the task and notes."""
     from uqtrain.images.source_guess import guess_image_source
 
+    if encoding and (path.is_dir() or path.suffix.lower() == ".npz"):
+        raise InputError(f"--encoding is for a table or a labels file, and {path} is neither.")
     if path.is_dir():
-        return "images", {"backbone": DEFAULT_BACKBONE}, "multiclass"
+        return "images", {"backbone": DEFAULT_BACKBONE}, "multiclass", []
     if path.suffix.lower() == ".npz":
-        return "features", {}, "multilabel" if read_npz(path).is_multilabel else "multiclass"
-    cells, header = read_any_header(path)
-    source = guess_image_source(path, cells, target, header) or guess_from_cells(path, cells, header, target)
-    task = "multilabel" if source.has_findings else "multiclass"
-    if not isinstance(source, TableSource):
-        return "images", _stated(source) | {"backbone": DEFAULT_BACKBONE}, task
-    case = guess_id(labelled_rows(cells, source), source.drop)
-    return "table", _stated(source) | ({"id": case} if case else {}), task
+        return "features", {}, "multilabel" if read_npz(path).is_multilabel else "multiclass", []
+    cells, header = read_any_header(path, encoding)
+    if images := guess_image_source(path, cells, target, header):
+        keys = _stated(replace(images, encoding=encoding)) | {"backbone": DEFAULT_BACKBONE}
+        return "images", keys, "multilabel" if images.has_findings else "multiclass", []
+    table, notes = explained_guess(path, cells, header, target)
+    case = guess_id(labelled_rows(without_units(cells)[0], table), table.drop)
+    keys = _stated(replace(table, encoding=encoding)) | ({"id": case} if case else {})
+    if table.missing:
+        keys["missing"] = table.missing[0]
+    return "table", keys, "multilabel" if table.has_findings else "multiclass", notes
 
 
 def _stated(source: LabelSource) -> dict[str, Any]:
@@ -104,14 +110,14 @@ def _stated(source: LabelSource) -> dict[str, Any]:
     return {"path" if name == "path_column" else name: value for name, value in stated.items()}
 
 
-def _tried(source: str, path: Path, keys: dict[str, Any], task: str) -> Guess:
+def _tried(source: str, path: Path, keys: dict[str, Any], task: str, notes: list[str]) -> Guess:
     def spec() -> SweepSpec:
         return load_sweep({"name": "guess", "data": {source: path, **keys}, "task": task, "space": {}}).spec
 
     def read() -> Dataset:
         return read_source(spec(), lambda images: outline_of_images(images, spec()))
 
-    keys, dataset, notes = dict(keys), read(), []
+    keys, dataset, notes = dict(keys), read(), list(notes)
     if source == "images" and (seen := _seen_by_default_backbone(spec(), dataset)):
         keys["backbone"] = GENERAL_BACKBONE
         notes.append(

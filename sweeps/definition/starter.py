@@ -27,6 +27,8 @@ _COMMENTS = {
     "path": "the column of files",
     "folder": "where they lie, relative to the labels file",
     "target": "the labels (a guess: check it)",
+    "one_hot": "each row marks one of them; for findings, write task: multilabel instead",
+    "encoding": "of the file's text; an exported model remembers it",
     "label_sep": "what stands between findings",
     "label_end": "a label ends before this",
     "recode": "what these labels mean; null is unknown (a guess: check it)",
@@ -89,11 +91,11 @@ search:
 {limits}"""
 
 
-def starter_file(path: Path, folder: Path, target: str | None) -> tuple[str, str]:
+def starter_file(path: Path, folder: Path, target: str | None, encoding: str | None = None) -> tuple[str, str]:
     """The text of a sweep file that is to lie in `folder`, and what to tell of the data and the guesses."""
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
-    guess = guess_keys(path, target)
+    guess = guess_keys(path, target, encoding)
     source, inputs = guess.source, guess.inputs
     stem = table_name(path.resolve())
     if stem.lower() == "labels":  # Many data sets have a file of that name, so the folder says more.
@@ -188,7 +190,8 @@ def _open_positive(guess: Guess) -> str | None:
 
 
 def _guess_lines(guess: Guess, target: str | None) -> list[str]:
-    keys = {key: value for key, value in guess.keys.items() if key != "backbone" and (key != "target" or not target)}
+    given = {"backbone", "encoding", *(["target"] if target else [])}
+    keys = {key: value for key, value in guess.keys.items() if key not in given}
     lines = [f"  {key}: {_yaml(value)}" for key, value in keys.items()]
     if positive := _open_positive(guess):
         lines.append(f"  positive: {_yaml(positive)}")

@@ -7,7 +7,7 @@ from sweeps.imported.columns import MEMBER_ENTROPY, OWN_NAMES, Layout, categorie
 from sweeps.imported.entries import RESTARTED_IDS, differing_pair, require_patients_apart
 from uqtrain.data.dataset import UNKNOWN, Dataset
 from uqtrain.data.numerals import blank_missing, is_number
-from uqtrain.data.spelling import match_name, place, unify_spellings, value_key
+from uqtrain.data.spelling import composed, match_name, place, unify_spellings, value_key
 from uqtrain.errors import InputError, a_few, option
 
 _MAX_NUMBERS = 100  # A column with more is a measurement, and breaks nothing down.
@@ -121,7 +121,9 @@ def _other_columns(cells: pd.DataFrame, entries: pd.DataFrame, layout: Layout, n
             continue
         column = cells[name]
         is_filled = (column.notna() & (column != "")).to_numpy()
-        codes, values = pd.factorize(column[is_filled])
+        codes, written = pd.factorize(column[is_filled])
+        joined, values = pd.factorize(written.map(lambda value: composed(value) if isinstance(value, str) else value))
+        codes = joined[codes]
         by_case = np.full(len(entries["id"].cat.categories), -1)
         by_case[ids[is_filled]] = codes
         if (by_case[ids[is_filled]] != codes).any():

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from uqtrain.data.dataset import ordered_classes
-from uqtrain.data.spelling import as_text, find_column, match_name, place
+from uqtrain.data.numerals import is_gap
+from uqtrain.data.spelling import as_text, composed, find_column, match_name, place
 from uqtrain.errors import InputError, a_few, option
 
 # What a sweep's own predictions add, so that they come back the same.
@@ -49,6 +50,7 @@ def read_layout(
     """
     if of_sweep and ".row" in cells and not _prefixed(cells, "p_") and not any(c.startswith("p_") for c in columns):
         cells = _from_tidymodels(cells[cells[".row"] != ".row"], columns)
+    cells = _with_composed_names(cells)
     named = _with_own_names(cells, columns)
     layout = _find_layout(named, group, of_sweep)
     headers = dict(zip(named.columns, cells.columns, strict=True))
@@ -71,7 +73,7 @@ def member_entropy_columns(classes: Iterable[str]) -> list[str]:
 def categories(column: pd.Series) -> pd.Series:
     """A column as text, with "" for a gap. Its categories are in an order that the rows' order does not change."""
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    texts = as_text(pd.Series(values)).str.replace(_ESCAPED_FORMULA, r"\1", regex=True)
+    texts = as_text(pd.Series(values)).str.replace(_ESCAPED_FORMULA, r"\1", regex=True).map(composed)
     names = pd.Index(naturally_sorted(texts.unique().tolist()))
     return pd.Series(pd.Categorical.from_codes(names.get_indexer(texts)[codes], names), column.index, name=column.name)
 
@@ -91,11 +93,21 @@ def require_filled(column: pd.Series) -> pd.Series:
     return column
 
 
+def _with_composed_names(cells: pd.DataFrame) -> pd.DataFrame:
+    """Joining tables from several systems can give one name two columns, each filled in its own rows."""
+    for name in [name for name in cells.columns if composed(name) != name]:
+        if (usual := composed(name)) not in cells:
+            cells = cells.rename(columns={name: usual})
+        elif (is_gap(cells[name]) | is_gap(cells[usual])).all():
+            cells = cells.assign(**{usual: cells[usual].mask(is_gap(cells[usual]), cells[name])}).drop(columns=name)
+    return cells
+
+
 def _prefixed(cells: pd.DataFrame, *prefixes: str) -> dict[str, str]:
     """The columns whose names begin so, by the rest of their names."""
     found: dict[str, str] = {}
     for column in cells.columns:
-        if column.lower().startswith(prefixes) and (name := column[len(prefixes[0]) :].strip()):
+        if column.lower().startswith(prefixes) and (name := composed(column[len(prefixes[0]) :].strip())):
             if name in found:
                 raise InputError(f"The columns {found[name]!r} and {column!r} are both about {name!r}. Remove one.")
             found[name] = column

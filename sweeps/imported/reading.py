@@ -20,7 +20,7 @@ from uqtrain.data.cells import HeaderError, naming, read_typed_cells
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.duplicates import connect
 from uqtrain.data.numerals import parse_numbers
-from uqtrain.data.spelling import as_text
+from uqtrain.data.spelling import composed
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError, a_few, option, suggest
 from uqtrain.fitting import Outcome
@@ -48,6 +48,11 @@ class ImportOptions:
     uneven_seeds: bool = False
     columns: Mapping[str, str] = field(default_factory=dict)
     keys: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "baselines", [composed(str(name)) for name in self.baselines])
+        if isinstance(self.positive, str):
+            object.__setattr__(self, "positive", composed(self.positive))
 
     def spec(self) -> SweepSpec:
         """With the name and the `keys` checked, before the table is read."""
@@ -176,9 +181,9 @@ def _outcomes(
 
 def _member_rows(cells: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
     """`[members, cases]`. With the columns `id` and `member`, each case has a row for each member of an ensemble."""
-    if not {"id", "member"} <= set(cells.columns) or as_text(cells["id"]).is_unique:
+    if not {"id", "member"} <= set(cells.columns) or categories(cells["id"]).is_unique:
         return np.arange(len(cells))[None]
-    (cases, ids), (members, names) = (pd.factorize(as_text(cells[name])) for name in ("id", "member"))
+    (cases, ids), (members, names) = (pd.factorize(categories(cells[name])) for name in ("id", "member"))
     rows = np.full((len(names), len(ids)), -1)
     rows[members, cases] = np.arange(len(cells))
     if rows.size != len(cells) or (rows < 0).any() or (labels[rows] != labels[rows[0]]).any():

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from uqtrain.data.delimited import read_delimited
-from uqtrain.data.numerals import is_number
+from uqtrain.data.delimited import EncodingError, read_delimited
+from uqtrain.data.limits import require_size
+from uqtrain.data.numerals import is_number, typed_cells
 from uqtrain.data.packing import opened, refuse_other_content
 from uqtrain.data.spelling import as_text
 from uqtrain.data.typed_files import TYPED_SUFFIXES, WORKBOOK_SUFFIXES, Merged, read_sheet, read_typed_file
@@ -37,11 +38,13 @@ def read_typed_cells(
 ) -> pd.DataFrame:
     """Read a table in any format. The keywords are those of a `LabelSource`, and errors leave the path to `naming`.
 
-    Columns that are stored as numbers stay so. The others are stripped text, with "" for an empty cell.
+    Cells that are stored as numbers stay so. The others are stripped text, with "" for an empty cell.
     """
-    with opened(Path(path)) as (stream, suffix):
+    with opened(Path(path), TYPED_SUFFIXES | WORKBOOK_SUFFIXES) as (stream, suffix):
         if suffix in TYPED_SUFFIXES:
-            return frame_cells(read_typed_file(stream, suffix, encoding))
+            stored = read_typed_file(stream, suffix, encoding)
+            require_size(*stored.shape)
+            return frame_cells(stored)
         if suffix in WORKBOOK_SUFFIXES:
             return _sheet_cells(*read_sheet(stream, sheet), header)
         refuse_other_content(stream)
@@ -81,7 +84,8 @@ def in_any_dialect(read: Callable[[dict[str, Any]], _Read], keys: Mapping[str, A
                 return read({name: keys[name] for name in names})
             except InputError as error:
                 errors[names] = error
-    raise errors[()]
+    # If the file is in the sweep's encoding, its true fault is the one that showed then.
+    raise errors.get(("encoding",), errors[()]) if isinstance(errors[()], EncodingError) else errors[()]
 
 
 def _sheet_cells(stored: pd.DataFrame, merged: list[Merged], header: bool | None) -> pd.DataFrame:
@@ -92,7 +96,7 @@ def _sheet_cells(stored: pd.DataFrame, merged: list[Merged], header: bool | None
         values[down, across[0]] = values[down[0], across[0]]
     if merged:
         grid = text_cells(pd.DataFrame(values, rows))
-        top = _table_rows(grid, fields, header)[0] - 1
+        top = _table_rows(grid, _filled(grid), fields, header)[0] - 1
         body = top
         if header is not False:  # Of a header several rows high, the last names the columns.
             body = max((down.stop for down, _ in merged if top in down), default=top + 1)
@@ -109,23 +113,21 @@ def _sheet_cells(stored: pd.DataFrame, merged: list[Merged], header: bool | None
 
 
 def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(
-        {name: column if column.dtype.kind in "iuf" else as_text(column) for name, column in frame.items()}
-    )
+    return pd.DataFrame({name: typed_cells(column) for name, column in frame.items()})
 
 
 def _find_table(grid: pd.DataFrame, fields: pd.Series, header: bool | None) -> tuple[pd.DataFrame, list[int]]:
     """The table within a grid of text whose rows have `fields` fields, and its columns' positions."""
-    filled = grid != ""
-    rows = _table_rows(grid, fields, header)
-    first = grid.loc[rows[0]]
+    filled = _filled(grid)
+    rows = _table_rows(grid, filled, fields, header)
+    first = grid.loc[rows[0]].to_numpy(object)
     used = np.flatnonzero(filled.loc[rows].any()).tolist()
 
     if header is False:
         used = list(range(used[-1] + 1))
         names = [str(position + 1) for position in used]
     else:
-        if header is None and _looks_like_data(grid.loc[rows[:_SAMPLE_ROWS], used]):
+        if header is None and _looks_like_data(grid, rows[:_SAMPLE_ROWS], first, used):
             raise HeaderError(
                 f"{rows.name.capitalize()} {rows[0]} ({', '.join(first[used[:4]])}, ...) looks like data, "
                 "not column names. Set data.header to false if the file has no header (its columns are then "
@@ -148,19 +150,20 @@ def _find_table(grid: pd.DataFrame, fields: pd.Series, header: bool | None) -> t
     return grid.loc[body, used].set_axis(names, axis=1), used
 
 
-def _table_rows(grid: pd.DataFrame, fields: pd.Series, header: bool | None) -> pd.Index:
-    """The rows that are neither blank nor above the table."""
-    rows = grid.index[(grid != "").any(axis=1)]
+def _filled(grid: pd.DataFrame) -> pd.DataFrame:
+    """Which cells have text, as one block of memory, on which pandas does not work column by column."""
+    return pd.DataFrame((grid != "").to_numpy(bool), grid.index)
+
+
+def _table_rows(grid: pd.DataFrame, filled: pd.DataFrame, fields: pd.Series, header: bool | None) -> pd.Index:
+    """The rows that are neither blank nor above the table, as a title, comments or names of column groups are."""
+    rows = grid.index[filled.any(axis=1)]
     if rows.empty:
         raise InputError("The file is empty.")
-    return rows[_count_titles(grid.loc[rows[:_SAMPLE_ROWS]], fields, header) :]
-
-
-def _count_titles(top: pd.DataFrame, fields: pd.Series, header: bool | None) -> int:
-    """How many rows stand above the table: a title, comments, export details, names of column groups."""
-    filled = top != ""
-    width = filled.iloc[len(top) // 2 :].any().sum()
-    for count, (line, row) in enumerate(top.iterrows()):
+    top = rows[:_SAMPLE_ROWS]
+    width = filled.loc[top[len(top) // 2 :]].any().sum()
+    for count, line in enumerate(top):
+        row = grid.loc[line]
         words = row[row != ""]
         if header is False:  # A sparse row may be data here, so only a lone text counts.
             title = len(words) == 1 and (width > 2 or fields[line] < width) and not is_number(words).any()
@@ -169,14 +172,15 @@ def _count_titles(top: pd.DataFrame, fields: pd.Series, header: bool | None) -> 
             aside = detail or words.iloc[0].startswith("# ") or fields[line] < width - 1
             title = len(words) <= width / 2 or (aside and len(words) < width)
         if not title:
-            return count
-    return 0
+            return rows[count:]
+    return rows
 
 
-def _looks_like_data(top: pd.DataFrame) -> bool:
+def _looks_like_data(grid: pd.DataFrame, rows: pd.Index, first_row: np.ndarray, used: list[int]) -> bool:
     """Whether half of the first row's cells are numbers or images' names, or come again below."""
-    first = top.iloc[0]
-    same = top.iloc[1:].to_numpy() == first.to_numpy()
+    first = pd.Series(first_row[used], dtype=str)
+    below = grid.index.get_indexer(rows[1:])
+    same = np.column_stack([np.asarray(grid[n].array[: below.max(initial=0) + 1] == first_row[n])[below] for n in used])
     repeated = same[~same.all(axis=1)].any(axis=0) & (first != "").to_numpy()
     numeric = is_number(first).to_numpy()
     # pandas writes an array's columns as 0, 1, 2, ..., beside the names that were given.

@@ -1,13 +1,14 @@
 """What each column of a table holds: numbers or categories, which become features, or a case's id or label."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from uqtrain.data.numerals import is_number, parse_numbers
-from uqtrain.data.spelling import as_text, match_name, name_key, place, unify_spellings, value_key
+from uqtrain.data.numerals import as_measurements, is_gap, is_number
+from uqtrain.data.spelling import as_text, match_name, name_key, place
 from uqtrain.errors import InputError
 
 PLAIN_TARGETS = ("label", "target", "class")
@@ -16,11 +17,31 @@ CUSTOMARY_TARGETS = (
     *("labels", "y", "outcome", "diagnosis", "response", "result", "species"),
     *("default", "churn", "fraud", "survived", "disease"),
 )
-MAX_CATEGORIES = 1000
 _MAX_UNASKED_CATEGORIES = 200
 _ID_WORDS = {"id", "uid", "uuid", "mrn", "identifier"}
 _GROUP_NAMES = {"patient", "subject", "participant", "person", "pid", "mrn"}
 _NUMBERING_WORDS = {"id", "no", "nr", "nbr", "number", "code"}
+_PATIENT_IDS = {"usubjid", "subjid", "patid", "ptid", "patno", "patnum"}  # CDISC's, and others of trials.
+_RECORD_ID = "recordid"  # REDCap's name for a participant, which repeats for each event.
+_CASE_WORDS = {"case", "accession", "record", "encounter", "sample", "study", "visit"}
+_PERSONAL = re.compile(
+    r"(patient|pt|subject|participant)?((sur|fore|first|last|middle|given|family|maiden|full)?name|initials"
+    r"|(home|street)?address|street|e?mail(address)?|(tele)?phone(no|number)?|ssn|nhs(no|number))"
+)
+_DAY, _MONTH, _YEAR = "(?:0?[1-9]|[12][0-9]|3[01])", "(?:0?[1-9]|1[0-2])", "(?:1[89]|2[0-2])[0-9]{2}"
+_MONTH_NAME = r"(?:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
+_TIME = r"[0-2]?[0-9]:[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)? ?(?:[ap]m|z|utc|[-+][0-9:]{2,5})?"
+_DATES = (
+    f"{_YEAR}[-/.年] ?{_MONTH}(?:[-/.月] ?{_DAY}[日.]?|月)?",
+    f"{_DAY}[-/.] ?{_DAY}[-/.] ?(?:{_YEAR}|[0-9]{{2}})",
+    f"{_MONTH}/{_YEAR}",
+    rf"(?:{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?)?{_MONTH_NAME}[-/ ,]*(?:{_YEAR}|[0-9]{{2}})",
+    f"{_DAY}[- ]{_MONTH_NAME}",
+    f"{_MONTH_NAME} {_DAY}(?:st|nd|rd|th)?,? {_YEAR}",
+)
+# A time alone needs its seconds or two digits for the hour, since 1:40 may be a titre.
+_TIME_ALONE = "[0-2]?[0-9]:[0-5][0-9]:[0-5][0-9]|[0-2][0-9]:[0-5][0-9]"
+_DATE = f"(?:(?:[a-z]+day,? )?(?:{'|'.join(_DATES)})(?:[ t:,]+{_TIME})?|{_TIME_ALONE})"
 _WITH_UNIT = r"[-+(]?[$€£¥]? ?[-+]?[0-9][0-9., ]*[^0-9]*"
 
 
@@ -39,24 +60,41 @@ def is_named_like_id(name: str) -> bool:
 
 def is_named_like_patient(name: str) -> bool:
     stem = "".join(word for word in name_words(name) if word not in _NUMBERING_WORDS)
-    return stem in _GROUP_NAMES or stem.removesuffix("id") in _GROUP_NAMES
+    is_usual = "".join(name_words(name)) in {*_PATIENT_IDS, _RECORD_ID}
+    return is_usual or stem in _GROUP_NAMES or stem.removesuffix("id") in _GROUP_NAMES
+
+
+def is_named_like_case(name: str) -> bool:
+    return bool(_CASE_WORDS.intersection(name_words(name)))
+
+
+def likeliest_patients(names: Iterable[str]) -> list[str]:
+    """The names that may be a patient's, with those last that may be of less: a record, or a number within a study."""
+    return sorted(
+        filter(is_named_like_patient, names), key=lambda name: "".join(name_words(name)) in {_RECORD_ID, "subjid"}
+    )
 
 
 def is_empty(column: pd.Series) -> bool:
     """Whether every cell is missing."""
-    return bool((column.isna() if column.dtype.kind in "iuf" else column == "").all())
+    return bool(is_gap(column).all())
 
 
 def holds_numbers(column: pd.Series) -> bool:
-    """Whether a column holds numbers rather than words. One that is mostly numbers is refused."""
+    """Whether a column holds numbers rather than words. One that mixes them is refused.
+
+    Among numbers, a limit such as <5 and a value with a label are numbers too.
+    """
     if column.dtype.kind in "iuf":
         return True
     numeric = is_number(column)
     stray = ~numeric & (column != "")
     if not stray.any():
         return True
-    words = column[stray].drop_duplicates()
+    words = as_text(column[stray].drop_duplicates())
     if numeric.sum() >= stray.sum() or column[numeric].nunique() > len(words):
+        if not (stray := stray_words(column)).any():
+            return True
         raise InputError(
             f"{place(column, stray)}, which otherwise holds numbers. Correct it, or list the value in "
             "data.missing if it means a missing number, or the column in data.categorical or data.drop."
@@ -69,51 +107,41 @@ def holds_numbers(column: pd.Series) -> bool:
     return False
 
 
-def is_free_text(column: pd.Series) -> bool:
-    """Whether a text column has too many values to be categories, as names, dates and remarks do."""
+def stray_words(column: pd.Series) -> pd.Series:
+    """Which cells cannot be read as a measurement."""
+    return ~is_number(as_measurements(column)) & ~is_gap(column)
+
+
+def too_many_texts(column: pd.Series) -> str | None:
+    """Say so if a text column has too many values to be categories, as names and remarks do."""
     distinct = column[column != ""].nunique()
-    return distinct == len(column) > 3 or distinct > min(max(20, len(column) / 2), _MAX_UNASKED_CATEGORIES)
+    if distinct == len(column) > 3 or distinct > min(max(20, len(column) / 2), _MAX_UNASKED_CATEGORIES):
+        return f"has {distinct:,} different texts, like an id"
+    return None
 
 
-def looks_like_id(column: pd.Series) -> bool:
-    """Whether a column of numbers is named like an id, or counts the rows."""
-    if is_named_like_id(str(column.name)):
-        return column.nunique() > min(20, len(column) / 4)
-    steps = parse_numbers(column.iloc[:1000]).diff().iloc[1:]
-    return bool(len(steps) >= 9 and (steps > 0).all() and steps.median() == 1)
+def why_no_categories(column: pd.Series) -> str | None:
+    """Say why a text column makes no features, if it would not hold for later cases or would name patients."""
+    name, texts = str(column.name), as_text(column[column != ""])
+    if texts.iloc[:1000].str.lower().str.fullmatch(_DATE).mean() >= 0.8:
+        return "holds dates or times, which later cases will not share"
+    if (many := too_many_texts(column)) or texts.nunique() <= 3:
+        return many
+    if _PERSONAL.fullmatch("".join(name_words(name))):
+        return "is named like a detail that identifies a person"
+    if is_named_like_patient(name) or (is_named_like_id(name) and texts.nunique() > max(20, len(column) / 20)):
+        return "is named like an id"
+    return None
 
 
-def describe_categories(column: pd.Series) -> dict[str, Any]:
-    """A text column's entry in an encoding. Neither letter case nor row order affects its order."""
-    categories = sorted(set(unify_spellings(as_text(column)).unique()) - {""}, key=value_key)
-    if len(categories) > MAX_CATEGORIES:
-        raise InputError(
-            f"data.categorical: column {column.name!r} has {len(categories)} different values, and the limit "
-            f"is {MAX_CATEGORIES}. Merge the rare ones, or list the column in data.drop."
-        )
-    return {"name": column.name, "type": "category", "categories": categories}
-
-
-def encode_categories(column: pd.Series, categories: list[str]) -> tuple[np.ndarray, list[str]]:
-    """One-hot `[rows, categories]`, NaN for a missing value, and the unknown values, whose rows are 0."""
-    text = as_text(column)
-    known = {value_key(category): position for position, category in enumerate(categories)}
-    positions = {value: known.get(value_key(value), -1) for value in text.unique()}
-    block = (text.map(positions).to_numpy()[:, None] == np.arange(len(categories))).astype(np.float32)
-    block[(text == "").to_numpy()] = np.nan
-    return block, [value for value, position in positions.items() if value and position < 0]
-
-
-def encode_numbers(column: pd.Series, decimal: str) -> np.ndarray:
-    """float32 `[rows, 1]`, NaN for a missing value."""
-    values = parse_numbers(column, decimal)
-    if column.dtype.kind not in "iuf" and (stray := values.isna() & (column != "")).any():
-        raise InputError(f"{place(column, stray)}, where a number is needed. Correct it or leave it empty.")
-    if (huge := values.abs() > float(np.finfo(np.float32).max)).any():
-        raise InputError(
-            f"{place(column, huge)}, which is infinite or too large. Correct it, or list it in data.missing."
-        )
-    return values.to_numpy(np.float32)[:, None]
+def why_an_id(name: str, values: np.ndarray) -> str | None:
+    """Say why a column of numbers looks like an id, if it does."""
+    if is_named_like_id(name):
+        distinct = len(np.unique(values[~np.isnan(values)]))
+        return "is named like an id" if distinct > min(20, len(values) / 4) else None
+    with np.errstate(invalid="ignore"):
+        steps = np.diff(values[:1000])
+    return "counts the rows" if len(steps) >= 9 and (steps > 0).all() and np.median(steps) == 1 else None
 
 
 def case_ids(cells: pd.DataFrame, encoding: dict[str, Any]) -> tuple[np.ndarray, list[str]]:

@@ -2,25 +2,40 @@
 
 import csv
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
-from itertools import islice
-from typing import IO, TextIO
+from typing import IO, Self, TextIO
 
+import numpy as np
 import pandas as pd
 
+from uqtrain.data.limits import require_size, survey
 from uqtrain.errors import InputError
 
 _SEPARATORS = "\t;|,"  # The comma loses a tie, since it may be a decimal comma.
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", r"\s+": " "}
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _FEWEST_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 10, 1 << 20
 _SPARE_FIELDS = 200
+
+
+class EncodingError(InputError):
+    """A file's text is not in the encoding that it was read with."""
+
+    @classmethod
+    def of(cls, encoding: str | None) -> Self:
+        return cls(
+            f"The file is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its encoding (such as cp1252 "
+            "or utf-16) with data.encoding in the sweep file, which `init --encoding` writes."
+        )
 
 
 def read_delimited(stream: IO[bytes], *, sep: str | None, encoding: str | None) -> tuple[pd.DataFrame, pd.Series]:
     """Every record as stripped text, and its number of fields, both indexed by its line in the file."""
+    survey(stream, is_text=True)
+    stream.seek(0)
     try:
         with decoded(stream, encoding) as text:
             return _read(text, sep)
@@ -38,10 +53,7 @@ def decoded(stream: IO[bytes], encoding: str | None) -> Iterator[TextIO]:
         with text:
             yield text
     except UnicodeError as error:
-        raise InputError(
-            f"The file is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its encoding with "
-            "data.encoding (such as cp1252 or utf-16)."
-        ) from error
+        raise EncodingError.of(encoding) from error
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from error
 
@@ -49,11 +61,14 @@ def decoded(stream: IO[bytes], encoding: str | None) -> Iterator[TextIO]:
 def _read(stream: TextIO, sep: str | None) -> tuple[pd.DataFrame, pd.Series]:
     start = stream.tell() if stream.read(1) == "\ufeff" else 0
     stream.seek(start)
-    sample = list(islice(stream, _SAMPLE_LINES))
+    sample = _first_lines(stream)
     if not any(map(str.strip, sample)):
         raise InputError("The file is empty.")
     if "\0" in "".join(sample):
-        raise InputError("The file holds NUL bytes, so it is not plain text. If UTF-16, set data.encoding.")
+        raise EncodingError(
+            "The file holds NUL bytes, so it is not plain text. If it is UTF-16, say so with data.encoding in the "
+            "sweep file, which `init --encoding` writes."
+        )
     declared = re.fullmatch(r'"?sep=(.)"?\W*', sample[0], re.IGNORECASE)
     sep = _SEPARATOR_NAMES.get(sep, sep) if sep else declared[1] if declared else _infer_separator(sample)
     if len(sep) != 1 or not sep.isascii() or sep in '"\r\n':
@@ -62,19 +77,22 @@ def _read(stream: TextIO, sep: str | None) -> tuple[pd.DataFrame, pd.Series]:
     # pandas tells neither the line of a record nor its length, so `csv` surveys them first.
     stream.seek(start)
     records = csv.reader(stream, delimiter=sep, skipinitialspace=True)
-    lengths, line, width = {}, 1, 1
+    lines, lengths, line, width = array("q"), array("q"), 1, 1
     for record in records:
-        lengths[line] = len(record)
+        lines.append(line)
+        lengths.append(len(record))
         if any(record[width:]):
             width = max(position for position, cell in enumerate(record, 1) if cell)
+            require_size(columns=width)
         line = records.line_num + 1
-    fields = pd.Series(lengths).rename_axis("line")
+    fields = pd.Series(np.asarray(lengths), pd.Index(np.asarray(lines), name="line"))
     # Each column costs time and memory in every row. A spreadsheet may write thousands of empty ones.
     if width > _SPARE_FIELDS + 2 * (second := fields.nlargest(2).iloc[-1]):
         raise InputError(
             f"Line {fields.idxmax()} has {fields.max()} fields, and no other has over {second}. Correct or remove it."
         )
     is_padded = fields.max() > width + _SPARE_FIELDS
+    require_size(len(fields), width)
 
     stream.seek(start)
     grid = pd.read_csv(
@@ -90,9 +108,19 @@ def _read(stream: TextIO, sep: str | None) -> tuple[pd.DataFrame, pd.Series]:
     )
     if len(grid) != len(fields):
         raise csv.Error("Its records cannot be told apart.")
-    grid = pd.DataFrame({position: grid.pop(position).str.strip() for position in list(grid.columns)})
+    grid = pd.DataFrame({position: column.str.strip() for position, column in grid.items()}, copy=False)
     skipped = 1 if declared else 0
     return grid.set_axis(fields.index).iloc[skipped:], fields.iloc[skipped:]
+
+
+def _first_lines(stream: TextIO) -> list[str]:
+    lines, size = [], 0
+    for line in stream:
+        lines.append(line)
+        size += len(line)
+        if len(lines) >= (_SAMPLE_LINES if size < _SAMPLE_CHARACTERS else _FEWEST_SAMPLE_LINES):
+            break
+    return lines
 
 
 def _infer_separator(lines: list[str]) -> str:
@@ -100,7 +128,10 @@ def _infer_separator(lines: list[str]) -> str:
     lines = [line for line in lines if line.strip()]
 
     def agreement(sep: str) -> int:
-        lengths = Counter(map(len, csv.reader(lines, delimiter=sep, skipinitialspace=True)))
+        try:
+            lengths = Counter(map(len, csv.reader(lines, delimiter=sep, skipinitialspace=True)))
+        except csv.Error:  # By the wrong separator, a wide table's line is one field, and longer than `csv` allows.
+            return 0
         return max((count for length, count in lengths.items() if length > 1), default=0)
 
     best = max(_SEPARATORS, key=agreement)

@@ -14,6 +14,7 @@ from uqtrain.errors import InputError, a_few, counted
 
 MIN_PATIENTS = 30  # A usual split then has four or five of them to validate on, and as many to test on.
 _NO_FINDING = re.compile(r"no ?(findings?|abnormalit(y|ies)|disease|pathology)|none|normal|healthy|negative")
+_TWINS = (",\uff0c\u3001\ufe50\u060c", ";\uff1b\ufe54\u061b", "|\uff5c", "+\uff0b", "/\uff0f")
 _FLAGS = dict.fromkeys(["1", "yes", "y", "true", "t", "present", "positive"], 1)
 _FLAGS |= dict.fromkeys(["0", "no", "n", "false", "f", "absent", "negative"], 0)
 
@@ -42,6 +43,14 @@ def names_in(cell: str, sep: str | None) -> list[str]:
     parts = (cell[1:-1] if is_list else cell).split(sep) if sep else [cell]
     names = [part.strip().strip("'\"").strip() if is_list else part.strip() for part in parts]
     return [name for name in names if name]
+
+
+def with_plain_marks(cells: pd.Series, marks: str) -> pd.Series:
+    """Return lists of findings with these separators in place of their twins, which East Asian keyboards type."""
+    for mark in marks:
+        twins = next((each for each in _TWINS if mark in each), "")
+        cells = cells.str.replace(f"[{twins}]", mark, regex=True) if twins else cells
+    return cells
 
 
 def target_columns(cells: pd.DataFrame, target: str | Sequence[str]) -> list[str]:
@@ -75,6 +84,18 @@ def from_flags(cells: pd.DataFrame, recode: Recode | None, *, gaps_unknown: bool
                 f"for unknown, such as {{{example}}}."
             )
     return pd.DataFrame(findings, index=cells.index).astype(np.int64)
+
+
+def from_one_hot(cells: pd.DataFrame) -> pd.Series:
+    """Return each row's class from a column for each class, or "" if none is marked."""
+    flags = from_flags(cells, None, gaps_unknown=True) == 1
+    if (several := flags.sum(axis=1) > 1).any():
+        raise InputError(
+            f"{str(cells.index.name).capitalize()} {several.idxmax()} marks "
+            f"{' and '.join(flags.columns[flags.loc[several.idxmax()]])}, but data.one_hot gives a row one class. "
+            "Correct it, or set task to multilabel in place of that key."
+        )
+    return flags.idxmax(axis=1).where(flags.any(axis=1), "").astype(str).rename(a_few(list(cells.columns)))
 
 
 def from_names(

@@ -9,9 +9,18 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from uqtrain.data import READING
 from uqtrain.data.cells import read_typed_cells
 from uqtrain.data.dataset import UNKNOWN, encode_findings
-from uqtrain.data.findings import flag_of, from_flags, from_names, is_no_finding, names_in
+from uqtrain.data.findings import (
+    flag_of,
+    from_flags,
+    from_names,
+    from_one_hot,
+    is_no_finding,
+    names_in,
+    with_plain_marks,
+)
 from uqtrain.data.npz import finding_names, read_arrays
 from uqtrain.data.numerals import blank_missing, is_number, parse_numbers
 from uqtrain.data.recoding import Recode, check_recoding, match_label, recode_labels, with_gaps, written_labels
@@ -38,6 +47,8 @@ class LabelSource:
         recode: The class of each of these values of the target. None means unknown, and the row is left out.
         classes: The only classes to keep, after `recode`.
         multilabel: Whether labels are findings even if each row names only one.
+        one_hot: Whether the target's columns are classes, of which each row marks one.
+        reading: The revision of the rules by which cells are read.
     """
 
     path: Path
@@ -52,10 +63,12 @@ class LabelSource:
     label_sep: str | None = None
     label_end: str | None = None
     multilabel: bool = False
+    one_hot: bool = False
+    reading: int = READING
 
     @property
     def has_findings(self) -> bool:
-        return self.multilabel or self.label_sep is not None or isinstance(self.target, tuple)
+        return self.multilabel or self.label_sep is not None or (isinstance(self.target, tuple) and not self.one_hot)
 
     def cells(self) -> pd.DataFrame:
         """The file's cells, as `read_typed_cells` gives them."""
@@ -72,7 +85,8 @@ def read_labels(
         literal: Whether a table's classes are to be taken as written, even NA, or 1.1 beside 1.10.
     """
     if not source.has_findings:
-        return _classes(cells.iloc[:, 0], source, of_images=files is not None, literal=literal)
+        column = from_one_hot(cells) if source.one_hot else cells.iloc[:, 0]
+        return _classes(column, source, of_images=files is not None, literal=literal)
     findings, notes = _findings(cells, source)
     findings, merged = _merge_findings(findings, files)
     if not merged and source.label_sep is None and not isinstance(source.target, tuple):
@@ -90,11 +104,13 @@ def read_labels_like(
     """Return another source's labels, if it has any, under the names of a sweep's `classes` or findings, and notes."""
     if source.has_findings:
         return _findings_like(cells, source, classes, files)
-    if (column := match_name(cells.columns, source.target)) is None:
-        return None, [f"The data has no labels: nothing in it is named {source.target!r}."]
-    written = with_gaps(written_labels(cells[column], source.label_end), [*classes, *(source.recode or ())])
+    targets = source.target if isinstance(source.target, tuple) else [source.target]
+    if not (columns := [column for name in targets if (column := match_name(cells.columns, name))]):
+        return None, [f"The data has no labels: nothing in it is named {quoted(map(str, targets))}."]
+    column = from_one_hot(cells[columns]) if source.one_hot else cells[columns[0]]
+    written = with_gaps(written_labels(column, source.label_end), [*classes, *(source.recode or ())])
     if (written == "").all():
-        return None, [f"The data has no labels: column {column!r} is empty."]
+        return None, [f"The data has no labels: column {column.name!r} is empty."]
     labels, notes = recode_labels(written, source.recode, source.classes)
     if gaps := int((labels == "").sum()):
         labels = labels[labels != ""]
@@ -132,7 +148,7 @@ def findings_of_npz(path: Path, rows: pd.Index, findings: Sequence[str]) -> tupl
 def labelled_rows(cells: pd.DataFrame, source: LabelSource) -> pd.DataFrame:
     """Without the rows whose class is unknown. A row of units or a footnote would mislead a guess at other keys."""
     unknown = [value for value, label in (source.recode or {}).items() if label is None]
-    if source.has_findings or not unknown:
+    if source.has_findings or source.one_hot or not unknown:
         return cells
     return cells[~written_labels(cells[source.target], source.label_end).isin(unknown)]
 
@@ -203,7 +219,7 @@ def _findings(cells: pd.DataFrame, source: LabelSource) -> tuple[pd.DataFrame, l
             notes.append(f"Column {summaries[0]!r} is the absence of findings, so it is not predicted as one.")
         findings = from_flags(cells[wanted], source.recode)
     else:
-        written = as_text(cells[columns[0]])
+        written = _listed(cells[columns[0]], source)
         _check_names(written, source)
         findings = from_names(written, source.label_sep, source.recode)
         findings = findings[_kept(list(findings.columns), source.classes)]
@@ -228,7 +244,7 @@ def _findings_like(
     if listing is None:
         found = from_flags(cells[columns], None if lists_names else recode, gaps_unknown=True)
     else:
-        found = from_names(as_text(cells[listing]), source.label_sep, recode, gaps_unknown=True)
+        found = from_names(_listed(cells[listing], source), source.label_sep, recode, gaps_unknown=True)
         # A file that never names a finding may not have looked for it, so that is said.
         if unnamed := [name for name in findings if name_key(name) not in map(name_key, found.columns)]:
             if len(unnamed) == len(findings) and not found.columns.empty:
@@ -242,6 +258,12 @@ def _findings_like(
     found, merged = _merge_findings(found, files)
     found, on_findings = _lined_up(found, findings)
     return found, notes + merged + on_findings
+
+
+def _listed(column: pd.Series, source: LabelSource) -> pd.Series:
+    """A column that lists findings, as text."""
+    text = as_text(column)
+    return text if source.reading == 1 else with_plain_marks(text, "|;" + (source.label_sep or "").strip()[:1])
 
 
 def _merge_findings(findings: pd.DataFrame, files: pd.Series | None) -> tuple[pd.DataFrame, list[str]]:

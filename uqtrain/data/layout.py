@@ -98,6 +98,7 @@ class Profile:
         spread = np.where(varies, spread, np.where(mean == 0, 1, np.abs(mean)) / 4)
         # Good and Turing: a new category is about as likely as those that occurred once.
         singles = np.bincount(layout.owners, weights=ones == 1)
+        singles += layout.unseen(features).sum(axis=0)  # Values too rare to be listed look like new ones.
         return cls(
             mean=mean,
             spread=spread,

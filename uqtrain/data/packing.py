@@ -4,7 +4,8 @@ import bz2
 import gzip
 import lzma
 import re
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path, PurePosixPath
@@ -13,10 +14,9 @@ from zipfile import ZipFile
 
 import pyarrow
 
+from uqtrain.data.limits import survey
 from uqtrain.errors import InputError, a_few
 
-MAX_UNPACKED_BYTES = 4 << 30
-_CHUNK_BYTES = 1 << 20
 _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -24,6 +24,7 @@ _OPENERS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: pyarrow.input_stream(path, compression="zstd"),
 }
 _SAVE, _UNPACK = "which is not read. Save the table as CSV.", "which is not read. Unpack it, and name the table in it."
+_TOO_LARGE = "The table does not fit in the memory that is free. Save a part of it."
 _UNREAD_SUFFIXES = {
     (".tar", ".tgz", ".7z", ".rar"): f"an archive, {_UNPACK}",
     (".zip", *_OPENERS): "compressed twice. Unpack it, and name the table in it.",
@@ -61,12 +62,12 @@ def table_name(path: Path) -> str:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
-    """The table's bytes, and the suffix that names its format, in lower case."""
+def opened(path: Path, typed_suffixes: Collection[str]) -> Iterator[tuple[IO[bytes], str]]:
+    """The table's bytes, and the suffix that names its format, in lower case. Text has none of `typed_suffixes`."""
     if not path.is_file():
         raise InputError("This is a folder, not a table." if path.is_dir() else "There is no such file.")
     try:
-        stream, suffix = _open(path)
+        stream, suffix = _open(path, typed_suffixes)
     except OSError as error:
         raise InputError(f"The file cannot be read: {error.strerror}.") from error
     with stream:
@@ -76,7 +77,10 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], str]]:
         for suffixes, what in _UNREAD_SUFFIXES.items():
             if suffix in suffixes:
                 raise InputError(f"The file is {what}")
-        yield stream, suffix
+        try:
+            yield stream, suffix
+        except MemoryError:
+            raise InputError(_TOO_LARGE) from None
 
 
 @contextmanager
@@ -86,6 +90,8 @@ def reading(kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except MemoryError:
+        raise InputError(_TOO_LARGE) from None
     except ImportError as error:  # An exported model's environment may lack a reader.
         raise InputError(f"Reading {kind} needs a package that is not installed: {error}") from error
     except Exception as error:
@@ -103,16 +109,24 @@ def refuse_other_content(stream: IO[bytes], *, expected: tuple[bytes, ...] = ())
             raise InputError(f"The file is {what}")
 
 
-def _open(path: Path) -> tuple[IO[bytes], str]:
+def _open(path: Path, typed_suffixes: Collection[str]) -> tuple[IO[bytes], str]:
+    def unpacked(open_packed: Callable[[], Any], name: str) -> tuple[IO[bytes], str]:
+        inner, content = PurePosixPath(name).suffix.lower(), BytesIO()
+        with open_packed() as packed:  # It is unpacked twice, so that a file past the limits takes no memory.
+            survey(packed, is_text=inner not in typed_suffixes, packed=path.stat().st_size)
+        with open_packed() as packed:
+            shutil.copyfileobj(packed, content)
+        content.seek(0)
+        return content, inner
+
     suffix = path.suffix.lower()
     if suffix == ".zip":
         with reading("a zip archive"), ZipFile(path) as archive:
             name = _only_file(archive)
-            with archive.open(name) as packed:
-                return _unpacked(packed), PurePosixPath(name).suffix.lower()
+            return unpacked(lambda: archive.open(name), name)
     if suffix in _OPENERS:
-        with reading(f"a {suffix} file"), _OPENERS[suffix](path) as packed:
-            return _unpacked(packed), Path(path.stem).suffix.lower()
+        with reading(f"a {suffix} file"):
+            return unpacked(lambda: _OPENERS[suffix](path), path.stem)
     return path.open("rb"), suffix
 
 
@@ -127,13 +141,3 @@ def _only_file(archive: ZipFile) -> str:
     if files[0].flag_bits & 1:
         raise InputError("The archive needs a password. Unpack it, and name the table in it.")
     return files[0].filename
-
-
-def _unpacked(packed: IO[bytes]) -> BytesIO:
-    content = BytesIO()
-    while chunk := packed.read(_CHUNK_BYTES):
-        content.write(chunk)
-        if content.tell() > MAX_UNPACKED_BYTES:
-            raise InputError(f"The file unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. If that is right, unpack it.")
-    content.seek(0)
-    return content

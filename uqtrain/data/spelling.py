@@ -29,6 +29,11 @@ def value_key(text: str) -> str:
     return plain.removesuffix(".") or plain
 
 
+def composed(text: str) -> str:
+    """The text with each accent joined to its letter. A Mac's file names, for one, store the two apart."""
+    return unicodedata.normalize("NFC", text)
+
+
 def name_key(name: object) -> str:
     """Like `value_key`, for a column's name, in which an underscore is as good as a space."""
     return value_key(str(name).replace("_", " "))
@@ -37,7 +42,7 @@ def name_key(name: object) -> str:
 def unify_spellings(series: pd.Series) -> pd.Series:
     """Give values that differ only in case, spaces or typography their most frequent spelling."""
     positions, written = series.factorize(use_na_sentinel=False)
-    tidy = [_tidy(text) for text in written]
+    tidy = [_tidy(text) for text in written.tolist()]
     counts: Counter[str] = Counter()
     for text, count in zip(tidy, np.bincount(positions), strict=True):
         counts[text] += count
@@ -86,5 +91,5 @@ def quoted(values: Iterable[str], most: int = 8) -> str:
 
 
 def _tidy(text: str) -> str:
-    spaced = " ".join(unicodedata.normalize("NFC", text).split())
+    spaced = " ".join(composed(text).split())
     return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", spaced)  # With three zeros it may be a thousand.

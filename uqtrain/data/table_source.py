@@ -1,8 +1,10 @@
 """Which file a table is in and what its columns are for, as stated or as guessed."""
 
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,18 +14,22 @@ from uqtrain.data.columns import (
     CUSTOMARY_TARGETS,
     PLAIN_TARGETS,
     holds_numbers,
-    is_empty,
-    is_free_text,
+    is_named_like_case,
     is_named_like_id,
     is_named_like_patient,
-    looks_like_id,
+    likeliest_patients,
     name_words,
+    stray_words,
+    why_an_id,
+    why_no_categories,
 )
-from uqtrain.data.findings import flag_of, is_no_finding, target_columns
+from uqtrain.data.extra_rows import without_units
+from uqtrain.data.findings import flag_of, from_flags, is_no_finding, target_columns
 from uqtrain.data.labels import LabelSource, labelled_rows
-from uqtrain.data.numerals import blank_missing, infer_decimal, is_number, parse_numbers
+from uqtrain.data.number_columns import infer_notation, plain_numbers
+from uqtrain.data.numerals import blank_missing, is_number, parse_numbers, says_missing
 from uqtrain.data.recoding import Recode, match_label, written_labels
-from uqtrain.data.spelling import as_text, find_column, match_name, name_key, unify_spellings
+from uqtrain.data.spelling import as_text, find_column, match_name, name_key, quoted, unify_spellings
 from uqtrain.data.suspicions import finding_separator, same_numbers
 from uqtrain.errors import InputError
 
@@ -32,7 +38,9 @@ _TARGET_WORDS = {*PLAIN_TARGETS, "labels", "finding", "findings"}
 _DETAIL_WORDS = {"sex", "gender", "male", "female", "train", "test", "val", "valid", "split", "fold", "view", "frontal"}
 _FEW_VALUES, _SAMPLE_ROWS = 20, 1000
 _MAX_CODES, _ROWS_A_CODE = 100, 20
-_CASE_WORDS = {"case", "accession", "record", "encounter", "sample", "study", "visit"}
+
+# Each item is a value that means "missing" in every feature, or gives such values for single columns.
+Missing: TypeAlias = Sequence[str | Mapping[str, Sequence[str]]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,7 @@ class TableSource(LabelSource):
         drop: Columns that are not features.
         group: The column whose equal values, such as a patient's rows, stay on one side of every split.
         categorical: Columns that are categories even if they hold numbers or many values.
-        missing: Further values that mean "missing" in a feature, such as -999.
+        missing: Further values that mean "missing" in any feature, such as -999, or in those that a mapping names.
         not_features: The columns that `split.test_where` names.
         id: The column that names each case in results, in place of its row's number.
     """
@@ -52,7 +60,7 @@ class TableSource(LabelSource):
     group: str | None = None
     decimal: str | None = None
     categorical: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
+    missing: Missing = ()
     not_features: tuple[str, ...] = ()
     id: str | None = None
 
@@ -70,64 +78,96 @@ def plain_target(cells: pd.DataFrame) -> str:
     raise InputError(f"Set data.target to the column of classes.{f' Likely: {likely}.' if likely else ''}")
 
 
-def read_any_header(path: Path) -> tuple[pd.DataFrame, bool | None]:
+def read_any_header(path: Path, encoding: str | None = None) -> tuple[pd.DataFrame, bool | None]:
     """A file's cells, and the value of `data.header` that reads them."""
     with naming(path):
         try:
-            return read_typed_cells(path), None
+            return read_typed_cells(path, encoding=encoding), None
         except HeaderError:
-            return read_typed_cells(path, header=False), False
+            return read_typed_cells(path, header=False, encoding=encoding), False
 
 
 def guess_from_cells(path: Path, cells: pd.DataFrame, header: bool | None, target: str | None) -> TableSource:
     """A best guess at how to read a table, for the user to review."""
+    return explained_guess(path, cells, header, target)[0]
+
+
+def explained_guess(
+    path: Path, cells: pd.DataFrame, header: bool | None, target: str | None
+) -> tuple[TableSource, list[str]]:
+    """Return the guess, and a note with the reason for each column or value that it leaves out."""
+    cells = without_units(cells)[0]
     with naming(path):
         guess = guess_target(cells, target)
     source = TableSource(path, **guess, header=header)
     targets = target_columns(cells, guess["target"])
     cells = labelled_rows(cells, source)
-    others = {name: blank_missing(cells[name], numbers=True) for name in cells.columns if name not in targets}
-    group = next((name for name, column in others.items() if _looks_like_group(column)), None)
-    numbers = []
-    drop: list[str] = []
+    others = cells.columns.drop(targets).tolist()
+    group = next((name for name in likeliest_patients(others) if _looks_like_group(cells[name])), None)
+    plain = dict(plain_numbers(cells, dict.fromkeys(others, ())))
     categorical = [name for name in targets if _has_codes_alike(cells[name])]
-    missing: list[str] = []
-    for name, column in others.items():
-        if name == group or is_empty(column):
+    numbers: dict[str, list[str]] = {}  # Each with its words, which are to count as missing.
+    drop: dict[str, str] = {}
+    for name in others:
+        if name == group:
             continue
-        try:
-            if not holds_numbers(column):
-                drop += [name] if is_free_text(column) else []
-            elif _looks_like_codes(column):
+        if name in plain:
+            if np.isnan(values := plain[name]).all():
+                continue
+            if is_named_like_patient(name) and (pd.Series(values).nunique() > 2 or cells[name].is_unique):
+                drop[name] = "is named like an id"
+            elif _looks_like_codes(name, values):
                 categorical.append(name)
-            elif looks_like_id(column) or (is_named_like_patient(name) and column.is_unique):
-                drop.append(name)
+            elif why := why_an_id(name, values):
+                drop[name] = why
             else:
-                numbers.append(column)
-        except InputError:  # Numbers mixed with words: take the reading that loses least.
-            words = column[~is_number(column) & (column != "")].unique().tolist()
-            if len(words) <= 2 and column.nunique() > 8:
-                missing += words
-                numbers.append(column)
-            else:
-                (drop if is_free_text(column) else categorical).append(name)
+                numbers[name] = []
+            continue
+        column = blank_missing(cells[name], numbers=True)
+        if not _mixes_numbers_and_words(column):
+            drop |= {name: why} if (why := why_no_categories(column)) else {}
+        elif (words := _words_to_impute(column)) is not None:
+            numbers[name] = words
+        elif why := why_no_categories(column):
+            drop[name] = f"mixes numbers with words or units, and {why}"
+        else:
+            categorical.append(name)
     try:
-        infer_decimal(numbers)
+        infer_notation(cells, numbers)
     except InputError:  # The file does not show its mark, so state one where the user will see it.
         source = replace(source, decimal=".")
-    return replace(
-        source,
-        drop=tuple(drop),
-        group=group,
-        categorical=tuple(categorical),
-        missing=tuple(dict.fromkeys(missing)),
-    )
+    missing = {name: tuple(words) for name, words in numbers.items() if words}
+    notes = [f"Column {name!r} {why}, so data.drop leaves it out." for name, why in drop.items()]
+    notes += [
+        f"Column {name!r} has {quoted(unclear)} among its numbers, which data.missing treats as a gap to impute. If "
+        "that stands for a value, such as a very low one, write the value in the file instead."
+        for name, words in missing.items()
+        if (unclear := [word for word in words if not says_missing(word)])
+    ]
+    keys: dict[str, Any] = {"categorical": tuple(categorical), "missing": (missing,) if missing else ()}
+    return replace(source, drop=tuple(drop), group=group, **keys), notes
+
+
+def _mixes_numbers_and_words(column: pd.Series) -> bool:
+    try:
+        return holds_numbers(column)
+    except InputError:
+        return True
+
+
+def _words_to_impute(column: pd.Series) -> list[str] | None:
+    """Return the words of a column that is best read as numbers, or None if categories lose less."""
+    words = as_text(column[stray_words(column)]).unique().tolist()
+    unclear = [word for word in words if not says_missing(word)]
+    # A short scale such as 0, 1, 2, >2 keeps all its steps as categories, and so does a longer one with named steps.
+    fewest = _FEW_VALUES if unclear else 8
+    return words if len(unclear) <= 2 and column.nunique() > fewest else None
 
 
 def guess_id(cells: pd.DataFrame, dropped: tuple[str, ...]) -> str | None:
     """The column that names the cases: one that is no feature, differs in every row, and is named so or comes first."""
     unique = [name for name in dropped if (text := as_text(cells[name])).is_unique and (text != "").all()]
-    for is_id in (is_named_like_id, is_named_like_patient, lambda name: _CASE_WORDS.intersection(name_words(name))):
+    for is_id in (is_named_like_id, is_named_like_patient, is_named_like_case):
         if named := [name for name in unique if is_id(name) and "date" not in name_words(name)]:
             return named[0]
     return next((name for name in unique if name == cells.columns[0] and name_words(name)[:1] != ["unnamed"]), None)
@@ -138,16 +178,14 @@ def _has_codes_alike(labels: pd.Series) -> bool:
     return bool(is_number(written).all() and same_numbers(written))
 
 
-def _looks_like_codes(column: pd.Series) -> bool:
+def _looks_like_codes(name: str, values: np.ndarray) -> bool:
     """Whether its numbers stand for a few kinds, as those of admission_type_id do, and so have no order."""
-    is_named_so = is_named_like_id(str(column.name)) or name_words(str(column.name))[-1:] == ["code"]
-    return is_named_so and 2 < column.nunique() <= min(_MAX_CODES, len(column) / _ROWS_A_CODE)
+    is_named_so = is_named_like_id(name) or name_words(name)[-1:] == ["code"]
+    return is_named_so and 2 < pd.Series(values).nunique() <= min(_MAX_CODES, len(values) / _ROWS_A_CODE)
 
 
 def _looks_like_group(column: pd.Series) -> bool:
-    if not is_named_like_patient(str(column.name)):
-        return False
-    return bool((as_text(column) != "").all() and 3 <= column.nunique() < len(column))
+    return bool((as_text(blank_missing(column, numbers=True)) != "").all() and 3 <= column.nunique() < len(column))
 
 
 def guess_target(cells: pd.DataFrame, named: str | None, *, of_images: bool = False) -> dict[str, Any]:
@@ -169,6 +207,8 @@ def guess_target(cells: pd.DataFrame, named: str | None, *, of_images: bool = Fa
             raise InputError(
                 "No column has few enough values to be classes. uqsweep classifies: name one with --target."
             )
+    if len(columns) > 1 and _is_one_hot(cells[columns]):
+        return {"target": tuple(columns), "one_hot": True}
     if len(columns) > 1:
         findings = [name for name in columns if not (of_images and is_no_finding(name))]
         return {"target": tuple(findings), "recode": _recode_of_flags(cells[findings], several=True)}
@@ -201,7 +241,14 @@ def _likely_targets(cells: pd.DataFrame) -> list[str]:
         sample = as_text(cells[name].iloc[:_SAMPLE_ROWS])
         return bool(_label_end(sample) or finding_separator(sample))
 
-    return sorted(filter(could_be_labels, reversed(cells.columns.tolist())), key=rank)
+    measured = {
+        name
+        for name, values in plain_numbers(cells.iloc[:_SAMPLE_ROWS], dict.fromkeys(cells.columns.tolist(), ()))
+        if len(pd.unique(values)) > _FEW_VALUES + 1 and not _has_target_word(name)
+    }
+    return sorted(
+        (name for name in cells.columns.tolist()[::-1] if name not in measured and could_be_labels(name)), key=rank
+    )
 
 
 def _has_target_word(name: str) -> bool:
@@ -232,6 +279,13 @@ def _is_finding(column: pd.Series) -> bool:
     return strays.empty or bool(
         not np.isfinite(parse_numbers(strays)).any() and text.isin(flags).sum() > text.isin(strays).sum()
     )
+
+
+def _is_one_hot(cells: pd.DataFrame) -> bool:
+    """Whether every row has exactly one 1, and no doubt."""
+    with suppress(InputError):
+        return bool((from_flags(cells, {"": "0"}).sum(axis=1) == 1).all())
+    return False
 
 
 def _recode_of_flags(cells: pd.DataFrame, *, several: bool) -> Recode | None:

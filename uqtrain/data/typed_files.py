@@ -10,7 +10,9 @@ from zipfile import ZipFile, is_zipfile
 
 import pandas as pd
 
-from uqtrain.data.delimited import decoded
+from uqtrain.data.delimited import EncodingError, decoded
+from uqtrain.data.limits import require_size, require_unpacked_size
+from uqtrain.data.numerals import MISSING_CODES, Labelled, says_missing
 from uqtrain.data.packing import reading, refuse_other_content
 from uqtrain.data.spelling import match_name
 from uqtrain.errors import InputError, suggest
@@ -39,6 +41,8 @@ except Exception as error:
     answer = error if isinstance(error, ImportError | UnicodeError) else ValueError(str(error))
 pickle.dump(answer, sys.stdout.buffer)
 """
+_XPORT_MEMBER = re.compile(rb"HEADER RECORD\*{7}MEMB(ER|V8)  HEADER RECORD!{7}")
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]+)"[^>/]*><[vfi]')
 _ARFF_TYPE = re.compile(r"""(?im)^[ \t]*@attribute[ \t]+('.*?'|".*?"|\S+)[ \t]+(?:integer|date)\b.*$""")
 
 
@@ -48,25 +52,48 @@ def read_typed_file(stream: IO[bytes], suffix: str, encoding: str | None) -> pd.
     if suffix in _STATISTICAL:
         return _read_statistical(stream, *_STATISTICAL[suffix], encoding)
     with reading("Feather" if suffix == ".feather" else "Parquet"):
+        require_size(*_arrow_shape(stream, suffix))
+        stream.seek(0)
         frame = pd.read_feather(stream) if suffix == ".feather" else pd.read_parquet(stream)
     return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
 
 
+def _arrow_shape(stream: IO[bytes], suffix: str) -> tuple[int, int]:
+    """The rows and columns that a file declares, which may be far more than its size suggests."""
+    from pyarrow import PythonFile, dataset
+
+    if stream.read(4) == b"FEA1":  # Feather's first version is never compressed.
+        return 0, 0
+    kind = dataset.IpcFileFormat() if suffix == ".feather" else dataset.ParquetFileFormat()
+    file = kind.make_fragment(PythonFile(stream, "r"))
+    return file.count_rows(), len(file.physical_schema)
+
+
 def _read_statistical(stream: IO[bytes], kind: str, function: str, encoding: str | None) -> pd.DataFrame:
-    """Codes that have labels are read as those labels, as these programs show them."""
+    content = stream.read()
+    if function == "read_xport" and (members := sum(m.start() % 80 == 0 for m in _XPORT_MEMBER.finditer(content))) > 1:
+        raise InputError(f"The file holds {members} data sets. Save the one to read in a file of its own.")
     options = {"encoding": encoding} if encoding and function != "read_por" else {}
     with reading(kind):
-        request = pickle.dumps((function, stream.read(), options))
+        request = pickle.dumps((function, content, options))
         child = subprocess.run([sys.executable, "-P", "-c", _READSTAT], input=request, capture_output=True)
         answer = pickle.loads(child.stdout) if child.returncode == 0 else RuntimeError("its reader stopped on it")
         if isinstance(answer, UnicodeError):
-            raise InputError("Its text is not UTF-8. Name its encoding with data.encoding (such as cp1252).")
+            raise EncodingError.of(encoding)
         if isinstance(answer, Exception):
             raise answer
     columns, labels = answer
     for name in columns.keys() & labels.keys():
-        columns[name] = [labels[name].get(code) or code for code in columns[name]]
+        cells = {code: _labelled(code, label) for code, label in labels[name].items() if label}
+        columns[name] = [cells.get(code, code) for code in columns[name]]
     return pd.DataFrame(columns)
+
+
+def _labelled(code: float | str, label: str) -> Labelled | str:
+    """A code that stands for no value, as 99 for "refused" does, is only its label."""
+    if isinstance(code, str) or says_missing(label) or (code in MISSING_CODES and f"{code:g}" not in label):
+        return label
+    return Labelled(code, label)
 
 
 def _read_arff(stream: IO[bytes], encoding: str | None) -> pd.DataFrame:
@@ -115,8 +142,24 @@ def _to_see_merges(stream: IO[bytes]) -> dict[str, Any]:
         return {"formatting_info": True, "logfile": StringIO()}  # xlrd would print its remarks.
     # openpyxl then holds every cell as an object, which a large workbook without merges is spared.
     with ZipFile(stream) as parts:
+        files = parts.infolist()
+        require_unpacked_size(sum(each.file_size for each in files), sum(each.compress_size for each in files))
         sheets = [name for name in parts.namelist() if "worksheets/" in name]
-        return {"read_only": not any(b"mergeCell" in parts.read(name) for name in sheets)}
+        has_merges = False
+        for content in map(parts.read, sheets):
+            _require_sheet_size(content)
+            has_merges |= b"mergeCell" in content
+    return {"read_only": not has_merges}
+
+
+def _require_sheet_size(content: bytes) -> None:
+    """One value in a far corner of a sheet makes pandas fill in every cell before it."""
+    from openpyxl.utils import column_index_from_string
+
+    rows = columns = 0
+    for letters, row in (cell.groups() for cell in _FILLED_CELL.finditer(content)):
+        rows, columns = max(rows, int(row)), max(columns, column_index_from_string(letters.decode()))
+    require_size(rows, columns)
 
 
 def _merged_bounds(workbook: pd.ExcelFile, name: str) -> list[tuple[int, int, int, int]]:

@@ -9,7 +9,7 @@ import pandas as pd
 from uqtrain.data.cells import in_any_dialect, naming
 from uqtrain.data.columns import case_ids
 from uqtrain.data.dataset import Dataset
-from uqtrain.data.table import TableSource, encode_cells, new_cells, own_notation, read_table
+from uqtrain.data.table import TableSource, case_rows, encode_cells, new_cells, own_notation, read_table
 from uqtrain.encoders.encoder import TABLE_PACKAGES, Cases, Encoded, Encoder, NewRows
 
 
@@ -23,8 +23,13 @@ class TableEncoder(Encoder):
             return super().read_cases(source, keys)
         file = source if isinstance(source, Path) else None
         with naming(file):
-            cells = in_any_dialect(lambda dialect: new_cells(source, self.encoding, **dialect), keys or {})
+            cells = in_any_dialect(
+                lambda dialect: new_cells(source, self.encoding, **dialect), self.encoding | dict(keys or {})
+            )
         ids, notes = case_ids(cells, self.encoding)
+        if file is not None:  # A DataFrame's predictions have its index, so none of its rows may be left out.
+            cells, on_units = case_rows(cells, self.encoding)
+            ids, notes = ids[-len(cells) :], notes + on_units
         # A prediction must not depend on the other rows, so only another source's data may show its own notation.
         notation = {} if keys is None else own_notation(cells, self.encoding)
         return Cases(ids, cells, file=file, notation=notation, notes=tuple(notes))

@@ -1,5 +1,7 @@
 """Tables as people write them give the clean table's result, or a message that names the cause."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -161,3 +163,16 @@ def test_a_fault_is_named_and_nothing_is_written(table, message, tmp_path):
 def test_a_wrong_option_is_named(options, message, tmp_path):
     with pytest.raises(sweeps.InputError, match=message):
         imported(CLEAN, tmp_path, **options)
+
+
+def test_both_spellings_of_an_accent_are_one_name(tmp_path):
+    def apart(text):
+        return unicodedata.normalize("NFD", text) if isinstance(text, str) else text
+
+    table = CLEAN.replace({"resnet": "réseau", "ill": "fièvre", "A": "Zürich"}).rename(columns={"p_ill": "p_fièvre"})
+    table["id"] = "é" + table["id"]
+    joined = pd.concat([table[table["seed"] == 42].map(apart).rename(columns=apart), table[table["seed"] != 42]])
+    clean = imported(table, tmp_path, name="clean", baselines=["réseau"], positive="fièvre")
+    mixed = imported(joined, tmp_path, baselines=[apart("réseau")], positive=apart("fièvre"))
+    assert contents(mixed) == contents(clean)
+    assert set(Results.open(mixed.folder).folder.read_rows()[1]["site"]) == {"Zürich", "B"}

@@ -14,7 +14,7 @@ import pytest
 import xlwt
 
 from tests.uqtrain.new_cases import read_cells
-from uqtrain.data import packing, typed_files
+from uqtrain.data import limits, typed_files
 from uqtrain.data.table import TableSource, read_table
 from uqtrain.errors import InputError
 
@@ -186,7 +186,7 @@ def test_what_is_not_read_is_refused_for_the_true_reason(name, content, reason, 
 
 
 def test_unpacking_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 50)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 50)
     WRITERS["t.csv.gz"](tmp_path / "t.csv.gz")
     with pytest.raises(InputError, match="unpacks to over"):
         read_cells(tmp_path / "t.csv.gz")

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from sweeps.imported.reading import read_one_model
 from tests.uqtrain.new_cases import guess_source, read_cells
-from uqtrain.data.numerals import infer_decimal, parse_numbers
+from uqtrain.data.number_columns import infer_notation
+from uqtrain.data.numerals import parse_numbers
 from uqtrain.data.table import read_table
 from uqtrain.errors import InputError
 
@@ -70,7 +71,8 @@ def test_numbers_in_any_notation_read_back_equal(amounts, notation, minus):
     assert parse_numbers(column, decimal).tolist() == expected
     with suppress(InputError):  # It asks for the mark. Only 1.234 with no whole number beside it is assumed.
         is_assumed = thousands == "." and column.str.fullmatch(r"\D?\d{1,3}\.\d{3}").all()
-        assert parse_numbers(column, infer_decimal([column])).tolist() == expected or is_assumed
+        inferred = infer_notation(column.to_frame("x"), {"x": ()})["decimal"]
+        assert parse_numbers(column, inferred).tolist() == expected or is_assumed
 
 
 def test_a_long_column_of_few_values_is_read_like_a_short_one():

@@ -48,9 +48,9 @@ def test_numbers_categories_and_gaps(read):
         "kind": "table",
         "decimal": ".",
         "columns": [
-            {"name": "mass", "type": "number"},
-            {"name": "ward", "type": "category", "categories": ["none", "south"]},
-            {"name": "visits", "type": "number"},
+            {"name": "mass", "type": "number", "range": [-70, 2000]},
+            {"name": "ward", "type": "category", "categories": ["none", "south"], "rare": 2},
+            {"name": "visits", "type": "number", "range": [1, 3]},
         ],
     }
 
@@ -161,7 +161,7 @@ def test_a_guess_can_be_read_as_it_is(write):
     rows = [f'"{n + 1},250",{n * 7 % 12 or "unsure"},{n % 3 or "5more"},{"ab"[n % 2]}' for n in range(12)]
     source = guess_source(write("\n".join(rows)))
     assert (source.header, source.target, source.decimal) == (False, "4", ".")
-    assert (source.missing, source.categorical) == (("unsure",), ("3",))
+    assert (source.missing, source.categorical) == (({"2": ("unsure",)},), ("3",))
     assert_array_equal(read_table(source).features[0], [1250, NAN, 0, 0, 1])
 
 
