@@ -1,6 +1,7 @@
 """What each column of a table holds: numbers or categories, which become features, or a case's id or label."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,7 +42,7 @@ _DATES = (
 )
 # A time alone needs its seconds or two digits for the hour, since 1:40 may be a titre.
 _TIME_ALONE = "[0-2]?[0-9]:[0-5][0-9]:[0-5][0-9]|[0-2][0-9]:[0-5][0-9]"
-_DATE = f"(?:(?:[a-z]+day,? )?(?:{'|'.join(_DATES)})(?:[ t:,]+{_TIME})?|{_TIME_ALONE})"
+_DATE = re.compile(f"(?i)(?:[a-z]+day,? )?(?:{'|'.join(_DATES)})(?:[ t:,]+{_TIME})?|{_TIME_ALONE}")
 _WITH_UNIT = r"[-+(]?[$€£¥]? ?[-+]?[0-9][0-9., ]*[^0-9]*"
 
 
@@ -112,18 +113,22 @@ def stray_words(column: pd.Series) -> pd.Series:
     return ~is_number(as_measurements(column)) & ~is_gap(column)
 
 
-def too_many_texts(column: pd.Series) -> str | None:
-    """Say so if a text column has too many values to be categories, as names and remarks do."""
+def is_free_text(column: pd.Series) -> bool:
+    """Whether a text column has too many values to be categories, as names and remarks do."""
     distinct = column[column != ""].nunique()
-    if distinct == len(column) > 3 or distinct > min(max(20, len(column) / 2), _MAX_UNASKED_CATEGORIES):
-        return f"has {distinct:,} different texts, like an id"
-    return None
+    return distinct == len(column) > 3 or distinct > min(max(20, len(column) / 2), _MAX_UNASKED_CATEGORIES)
+
+
+def too_many_texts(column: pd.Series) -> str | None:
+    """Say so if a column is free text."""
+    return f"has {column.nunique():,} different texts, like an id" if is_free_text(column) else None
 
 
 def why_no_categories(column: pd.Series) -> str | None:
     """Say why a text column makes no features, if it would not hold for later cases or would name patients."""
     name, texts = str(column.name), as_text(column[column != ""])
-    if texts.iloc[:1000].str.lower().str.fullmatch(_DATE).mean() >= 0.8:
+    sample = Counter(texts.iloc[:1000].tolist())
+    if sum(count for text, count in sample.items() if _DATE.fullmatch(text)) >= 0.8 * sample.total() > 0:
         return "holds dates or times, which later cases will not share"
     if (many := too_many_texts(column)) or texts.nunique() <= 3:
         return many

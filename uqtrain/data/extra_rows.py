@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping
 
 import pandas as pd
 
-from uqtrain.data.numerals import as_measurements, blank_missing, is_gap, is_number, says_missing
+from uqtrain.data.numerals import as_measurements, blank_missing, is_gap, is_number, says_missing, typed_cells
 from uqtrain.data.spelling import as_text, place, quoted, value_key
 from uqtrain.errors import InputError
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
+_NO_UNIT = {"-", "\u2013", "\u2014"}
 _SAMPLE_ROWS = 200
 
 
@@ -27,12 +28,13 @@ def without_units(cells: pd.DataFrame, markers: Collection[str] = ()) -> tuple[p
     Args:
         markers: Words that mean "missing", and so are no units.
     """
-    first = blank_missing(cells.iloc[0].astype(object).fillna(""), list(markers), numbers=True)
-    words = first[~is_gap(first)]
-    if len(cells) < 2 or words.empty or is_number(as_measurements(words)).any():
+    first = typed_cells(cells.iloc[0])
+    written = as_text(first[~is_gap(first)])
+    if len(cells) < 2 or written.empty or is_number(as_measurements(first)).any():
         return cells, []
-    words, below = as_text(words), cells.iloc[1:_SAMPLE_ROWS]
-    units = []
+    words = written[blank_missing(written, list(markers), numbers=True) != ""]
+    below = cells.iloc[1:_SAMPLE_ROWS]
+    units = written.tolist() if written.isin(_NO_UNIT).all() else []
     for name, word in words.items():
         column = blank_missing(below[name], numbers=True)
         if is_number(column).sum() > (~is_gap(column)).sum() / 2 and not says_missing(word):

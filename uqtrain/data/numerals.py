@@ -132,6 +132,8 @@ def parse_numbers(column: pd.Series, decimal: str = ".") -> pd.Series:
     if decimal == ".":
         with suppress(ValueError):  # The usual column needs no patterns, and large tables are all such.
             return _cast(column.mask(column == ""))
+    if not column.str.contains("[0-9\uff10-\uff19]|(?i:inf)").any():  # Nor does a column of words.
+        return pd.Series(float("nan"), column.index, name=column.name)
     values = _parse(column, decimal)
     if (left := values.isna() & (column != "")).any():
         values[left] = _parse(column[left], OTHER_MARK[decimal])

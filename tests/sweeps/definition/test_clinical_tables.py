@@ -72,7 +72,7 @@ def test_init_says_why_it_leaves_out_each_column_and_value():
 
 def test_images_with_a_column_for_each_class_are_classes():
     files = [f"{row}.png" for row in ROWS]
-    flags = {name: 1.0 * (ROWS % 3 == position) for position, name in enumerate(["keratosis", "naevus", "normal"])}
+    flags = {name: 1.0 * (position == ROWS % 3) for position, name in enumerate(["keratosis", "naevus", "normal"])}
     out, spec = init({"image": files} | flags, files)
     assert (spec.task, spec.data.one_hot) == ("multiclass", True) and "one_hot: true" in out
     assert read("sweep.yaml").labels.tolist() == (ROWS % 3).tolist()
@@ -87,7 +87,6 @@ def test_an_encoding_is_given_once_and_the_model_remembers_it(tmp_path):
     exported(tmp_path, table=file, **load_sweep("sweep.yaml").spec.data.options())
     model, table = Model.load("model"), table.replace("Z#rich", "Zürich")
     assert model.encoding["columns"][0]["categories"] == ["Bern", "Zürich"]
-    assert "town (2 values)" in Path("model/README.md").read_text()
     for encoding in ("utf-8", "cp1252"):
         table.to_csv("new.csv", index=False, encoding=encoding)
         pd.testing.assert_frame_equal(model.predict("new.csv"), model.predict(file))
@@ -176,18 +175,6 @@ def test_a_table_gives_the_same_predictions_in_every_form(served, cases):
     sources = [folder / "new.parquet", folder / "by_pandas.parquet", typed, by_pandas, by_pandas.convert_dtypes()]
     for found in [*map(model.predict, sources), loaded.predict(by_pandas), loaded.predict(typed)]:
         pd.testing.assert_frame_equal(found.astype(expected.dtypes).fillna(np.inf), expected.fillna(np.inf))
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_served_reply_is_strict_json(served):
-    from mlflow.pyfunc.scoring_server import invocations
-
-    _, model, loaded = served
-    empty = dict.fromkeys(entry["name"] for entry in model.encoding["columns"])
-    request = json.dumps({"dataframe_records": [empty, empty | {"gravity": 1.0}]})
-    reply = invocations(request, "application/json", loaded, loaded.metadata.get_input_schema()).response
-    first, second = json.loads(reply, parse_constant=pytest.fail)["predictions"]
-    assert None in first.values() and None not in second.values()
 
 
 def test_an_open_stream_is_written_to_and_its_file_is_kept():

@@ -55,7 +55,7 @@ def test_a_limit_is_its_number_in_training_and_later(write, written, value):
     assert (source.missing, source.categorical) == ((), ())
     assert_array_equal(dataset.features[:, 0], [value, *MEASURED[1:]])
     assert f"{written!r} in column 'x', which is read as {value}" in dataset.notes[0]
-    assert encode_table(write(x=[written]), dataset.encoding)[0] == value
+    assert encode_table(write("new.csv", x=[written]), dataset.encoding)[0] == value
     assert np.isnan(read_table(TableSource(source.path, missing=(written,))).features[0, 0])
 
 
@@ -65,10 +65,10 @@ def test_a_limit_has_the_tables_notation_and_ranges_stay_categories(write):
 
 
 def test_labels_on_some_values_leave_them_numbers(write):
-    pain, labels = ROWS % 11, {"pain": {0: "None", 10: "Worst pain", 99: "keine Angabe"}, "sex": {1: "m", 2: "f"}}
+    pain, labels = ROWS % 11, {"pain": {0: "None", 10: "Worst pain", 99: "Refused"}, "sex": {1: "m", 2: "f"}}
     source = guess_source(write("t.sav", labels, pain=[99, *pain[1:]], sex=1 + ROWS % 2))
     dataset = read_table(source)
-    assert source.missing == ({"pain": ("keine Angabe",)},)
+    assert source.missing == ({"pain": ("Refused",)},)
     assert_array_equal(dataset.features, np.c_[[np.nan, *pain[1:]], ROWS % 2, 1 - ROWS % 2])
     assert encode_table(write("t.sav", labels, pain=[10], sex=[2]), dataset.encoding)[0].tolist() == [[10, 1, 0]]
 
@@ -175,10 +175,11 @@ def test_the_swiss_cholesterols_are_noted(shared_data):
     assert "column '5' (123 of 123 rows)" in " ".join(outside.notes)
 
 
-def test_units_and_totals_are_treated_alike_in_training_and_later(tmp_path):
+@pytest.mark.parametrize("units", [",years,(kg),,\n", ",-,,,\n"])
+def test_units_and_totals_are_treated_alike_in_training_and_later(tmp_path, units):
     head, body = "case,age,mass,hip,label\n", "a,31,70,Total,ill\nb,45,82,Partial,well\nc,52,64,Total,ill\n"
     file = tmp_path / "t.csv"
-    file.write_text(head + ",years,(kg),,\n" + body)
+    file.write_text(head + units + body)
     dataset = read_table(TableSource(file, drop=("case",)))
     later = read_new_rows(file, dataset.encoding, 4)
     assert dataset.features[:, 0].tolist() == [31, 45, 52] and "Line 2 looks like a row of units" in dataset.notes[0]
@@ -203,7 +204,7 @@ def test_findings_may_be_separated_by_a_full_width_mark(write, other):
 
 
 def test_a_column_for_each_class(write):
-    flags = {name: 1.0 * (ROWS % 3 == position) for position, name in enumerate(["naevus", "normal", "melanoma"])}
+    flags = {name: 1.0 * (position == ROWS % 3) for position, name in enumerate(["naevus", "normal", "melanoma"])}
     source = guess_source(write(x=MEASURED, **flags, label=MEASURED), "naevus,normal,melanoma")
     dataset = read_table(source)
     assert [dataset.classes[label] for label in dataset.labels] == list(flags) * 40
