@@ -45,7 +45,7 @@ def listed_values(columns: Sequence[Mapping[str, Any]]) -> list[str]:
     """Say, for a model's card, which of the training table's values its encoding holds.
 
     >>> listed_values([{"name": "ward", "categories": ["east", "west"], "rare": 1}])[0]
-    'The model lists the values of these columns of categories: ward (2 values, 1 of fewer than 5 patients).'
+    'It lists the values of these columns of categories: ward (2 values, 1 of fewer than 5 patients).'
     """
 
     def described(entry: Mapping[str, Any]) -> str:
@@ -55,9 +55,7 @@ def listed_values(columns: Sequence[Mapping[str, Any]]) -> list[str]:
 
     listed = [described(entry) for entry in columns if "categories" in entry]
     more = f" and {len(listed) - 50} more" if len(listed) > 50 else ""
-    return [f"The model lists the values of these columns of categories: {', '.join(listed[:50])}{more}."] * bool(
-        listed
-    )
+    return [f"It lists the values of these columns of categories: {', '.join(listed[:50])}{more}."] * bool(listed)
 
 
 def positions_by_text(text: pd.Series, categories: Sequence[str]) -> np.ndarray:

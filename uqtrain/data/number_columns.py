@@ -55,8 +55,8 @@ def plain_numbers(cells: pd.DataFrame, markers: Markers) -> Iterator[tuple[str, 
     """Yield the columns that hold nothing but numbers and gaps, with their values if the decimal mark is a point."""
     for run in _runs(cells, markers):
         values = parse_numbers(run.cells)
-        is_plain = run.by_column(values.notna() | is_gap(run.cells)).all(axis=1)
-        yield from (each for each, plain in zip(_named(run, values), is_plain, strict=True) if plain)
+        is_plain = dict(_named(run, values.notna() | is_gap(run.cells)))
+        yield from ((name, own) for name, own in _named(run, values) if is_plain[name].all())
 
 
 def decimal_marks(cells: pd.DataFrame, markers: Markers) -> list[str]:

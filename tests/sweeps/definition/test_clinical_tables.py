@@ -87,6 +87,7 @@ def test_an_encoding_is_given_once_and_the_model_remembers_it(tmp_path):
     exported(tmp_path, table=file, **load_sweep("sweep.yaml").spec.data.options())
     model, table = Model.load("model"), table.replace("Z#rich", "Zürich")
     assert model.encoding["columns"][0]["categories"] == ["Bern", "Zürich"]
+    assert "town (2 values)" in Path("model/README.md").read_text("utf-8").replace("\\", "")
     for encoding in ("utf-8", "cp1252"):
         table.to_csv("new.csv", index=False, encoding=encoding)
         pd.testing.assert_frame_equal(model.predict("new.csv"), model.predict(file))
