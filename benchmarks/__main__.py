@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import coverage, engine, mlflow_writer, racing, scaling, whole_run
+from benchmarks import coverage, engine, mlflow_writer, racing, scaling, tables, whole_run
 from benchmarks.timing import processor
 from sweeps.environment import NO_TELEMETRY
 from sweeps.report.formats import Table
@@ -15,7 +15,7 @@ from sweeps.report.formats import Table
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = "engine, whole, start, racing, scaling, memory, driver, mlflow or coverage"
+    names = "engine, whole, start, racing, scaling, memory, driver, mlflow, tables or coverage"
     parser.add_argument("parts", nargs="*", metavar="PART", help=names)
     parser.add_argument("--stock-loop", type=Path, help="a script of your own, to time beside ours; see whole_run.py")
     parser.add_argument("--against", type=Path, help="another checkout, whose start is timed beside this one's")
@@ -30,6 +30,7 @@ def main() -> None:
         "memory": scaling.measure_memory,
         "mlflow": mlflow_writer.measure,
         "driver": scaling.measure_driver,
+        "tables": tables.measure,
         "coverage": lambda _: coverage.measure(),
     }
     for unknown in set(options.parts) - set(parts):

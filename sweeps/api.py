@@ -79,8 +79,9 @@ def run(
     """
     from sweeps.definition.given_data import sweep_with_data
     from sweeps.runner import require_finished, run_sweep
+    from sweeps.store.readings import with_stored_reading
 
-    definition, dataset = sweep_with_data(sweep, features, labels, groups, Path(runs))
+    definition, dataset = sweep_with_data(sweep, features, labels, groups, Path(runs), with_stored_reading)
     with Display(quiet=quiet) as display:
         results = run_sweep(definition, Path(runs), display, address=address, dataset=dataset)
     require_finished(results)

@@ -25,6 +25,7 @@ from sweeps.search.planner import Planner
 from sweeps.search.progress import ProgressMeter, describe_progress
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
+from sweeps.store.readings import with_stored_reading
 from sweeps.store.state import SweepState
 from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.follower import Follower
@@ -42,6 +43,7 @@ def run_sweep(
     sweep: Sweep, runs: Path, display: Display, *, address: str | None = None, dataset: Dataset | None = None
 ) -> Results:
     """Run, resume or extend. `dataset` stands in for the one that the sweep's `data` keys would name."""
+    sweep = with_stored_reading(sweep, runs)
     spec, folder = sweep.spec, SweepFolder(runs / folder_name(sweep.spec.name))
     deadline = time.monotonic() + (spec.search.time_budget or math.inf)
     tracking = TrackingAddress.choose(runs, spec.tracking.uri)

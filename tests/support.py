@@ -30,6 +30,7 @@ from sweeps.search.blocks import Failure, Trained
 from sweeps.search.planner import Planner
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
+from sweeps.store.readings import with_stored_reading
 from sweeps.store.records import Provenance
 from uqtrain.data.dataset import Dataset
 from uqtrain.data.splits import Splitter
@@ -55,7 +56,7 @@ def problem_of(dataset, seeds, pca=None, **options):
 
 def open_here(keys, runs, dataset=None):
     """A sweep's folder with its folds, ready to be trained."""
-    sweep = load_sweep(keys, from_arrays=dataset is not None)
+    sweep = with_stored_reading(load_sweep(keys, from_arrays=dataset is not None), runs)
     spec, folder = sweep.spec, SweepFolder(runs / folder_name(sweep.spec.name))
     inputs = Inputs(spec, dataset or read_dataset(spec, lambda source: load_images(source, cache=feature_cache())))
     open_for_run(folder, sweep, inputs)

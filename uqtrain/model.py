@@ -331,14 +331,21 @@ class _Pyfunc:
 
     def predict(self, model_input: NewRows, params: dict[str, Any] | None = None) -> pd.DataFrame:
         if not (isinstance(model_input, pd.DataFrame) and IMAGE_BYTES in model_input):
-            return self._model.predict(model_input)
+            return _with_nulls(self._model.predict(model_input))
         with TemporaryDirectory() as folder:  # A server's callers seldom share its disk.
             paths = [Path(folder, str(row)) for row in range(len(model_input))]
             for path, content in zip(paths, model_input[IMAGE_BYTES], strict=True):
                 path.write_bytes(content if isinstance(content, bytes) else b64decode(content))
             column = self._model.encoding.get("path", "path")
             table = self._model.predict(model_input.drop(columns=IMAGE_BYTES).assign(**{column: paths}))
-        return table.assign(id=model_input[column].to_numpy() if column in model_input else range(len(table)))
+        ids = model_input[column].to_numpy() if column in model_input else range(len(table))
+        return _with_nulls(table.assign(id=ids))
+
+
+def _with_nulls(table: pd.DataFrame) -> pd.DataFrame:
+    """MLflow's server would write NaN and Infinity, which are not JSON."""
+    is_null = table.isna() | table.isin([np.inf, -np.inf])
+    return table.astype(dict.fromkeys(table.columns[is_null.any()], object)).mask(is_null, None)
 
 
 _load_pyfunc = _Pyfunc  # The name by which `mlflow.pyfunc.load_model` opens the folder.

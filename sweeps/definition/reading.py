@@ -49,7 +49,9 @@ def read_source(spec: SweepSpec, read_images: Callable[["ImageSource"], Dataset]
     _check_task(spec)
     if data.source == "images":
         return read_images(image_source(data, spec.task))
-    return get_encoder("table").fit(path, not_features=tuple(spec.split.columns), **data.options())
+    return get_encoder("table").fit(
+        path, not_features=tuple(spec.split.columns), reading=data.reading, **data.options()
+    )
 
 
 def fit_to_keys(dataset: Dataset, spec: SweepSpec) -> Dataset:
@@ -72,16 +74,24 @@ def image_source(data: Data, task: str = "multiclass") -> "ImageSource":
 
     assert data.images is not None
     options = {"path_column" if key == "path" else key: value for key, value in data.options().items()}
-    return ImageSource(data.images, multilabel=task == "multilabel", **options)
+    return ImageSource(data.images, multilabel=task == "multilabel", reading=data.reading, **options)
 
 
 def _check_task(spec: SweepSpec) -> None:
     data = spec.data
+    if data.one_hot:
+        if not isinstance(data.target, list) or data.label_sep is not None or spec.task == "multilabel":
+            raise InputError(
+                "data.one_hot is for a data.target that lists a column for each class, without data.label_sep or "
+                "task: multilabel."
+            )
+        return
     has_findings = data.label_sep is not None or isinstance(data.target, list)
     if has_findings and spec.task != "multilabel":
         key = "data.target is a list of columns" if isinstance(data.target, list) else "data.label_sep is set"
         raise InputError(
             f"{key}, which gives a row several findings, but the task is {spec.task}. Set task to multilabel."
+            + " If each row marks one class, set data.one_hot to true instead." * isinstance(data.target, list)
         )
     if spec.task == "multilabel" and data.source == "table" and not has_findings:
         raise InputError(

@@ -37,7 +37,12 @@ def json_schema() -> Schema:
         (top, "scores", _one_or_many({"anyOf": [{"enum": list(SCORE_NAMES)}, _IMPORT_PATH]})),
         *((data, key, _TEXT) for key in ("group", "positive", "sheet", "path", "folder", "id")),
         (top, "guard", {"anyOf": [{"type": "boolean"}, {"$ref": "#/$defs/GuardKeys"}]}),
-        *((data, key, _one_or_many(_TEXT)) for key in ("target", "drop", "categorical", "missing", "classes")),
+        *((data, key, _one_or_many(_TEXT)) for key in ("target", "drop", "categorical", "classes")),
+        (
+            data,
+            "missing",
+            _one_or_many({"anyOf": [_TEXT, {"type": "object", "additionalProperties": _one_or_many(_TEXT)}]}),
+        ),
         (data, "recode", {"type": "object", "additionalProperties": {"anyOf": [_TEXT, {"type": "null"}]}}),
         (split, "test_where", {"type": "object", "additionalProperties": _one_or_many(_TEXT)}),
         (search, "objective", _one_or_many({"enum": [name for name in METRICS if METRICS[name].ideal is None]})),

@@ -21,6 +21,7 @@ from pydantic import (
 
 from sweeps.definition.requirement import Requirement, objective_name, parse_aim, require_two_outcomes
 from uqtrain import plugins
+from uqtrain.data import READING
 from uqtrain.data.builtin import BUILTIN, DEFAULT_NOISE
 from uqtrain.data.preprocessing import Oversampling
 from uqtrain.problem import Engine
@@ -42,7 +43,7 @@ SOURCE_KEYS = {
     "input": {"encoder"},
 }
 for _source in ("table", "images"):
-    SOURCE_KEYS[_source] |= {"recode", "classes", "label_sep", "label_end"}
+    SOURCE_KEYS[_source] |= {"recode", "classes", "label_sep", "label_end", "one_hot"}
 SOURCE_KEYS["table"] |= {"id"}
 SOURCE_KEYS["images"] |= {"path", "folder", "header", "columns"}
 COLUMN_KEYS = {"drop", "categorical", "missing", "decimal"}  # A table's keys, which also read data.columns.
@@ -76,8 +77,15 @@ def _seconds(value: Any) -> Any:
 
 def _folder_name(name: str) -> str:
     name = unicodedata.normalize("NFC", name)
-    if not re.fullmatch(r"\w[\w .+-]{0,99}", name) or name.startswith("mlflow.") or name.endswith((" ", ".")):
-        raise ValueError(f"{name!r} cannot name a folder. Use letters, digits, spaces and . _ + - only.")
+    if len(name) > 100:
+        raise ValueError(f"it has {len(name)} characters, and a name may have 100.")
+    if name.startswith("mlflow."):
+        raise ValueError(f"{name!r} begins with 'mlflow.', which is kept for MLflow's own files beside the sweeps.")
+    if not re.fullmatch(r"\w[\w .+-]*", name) or name.endswith((" ", ".")):
+        raise ValueError(
+            f"{name!r} cannot name a folder. Use letters, digits, spaces and . _ + - only. Begin with a letter or "
+            "a digit, and do not end with a space or a period."
+        )
     return name
 
 
@@ -190,7 +198,9 @@ class Data(Section):
     sep: str | None = None
     decimal: Literal[".", ","] | None = None
     categorical: Texts = Field([], description="Columns that are categories although they hold numbers.")
-    missing: Texts = Field([], description="Further values that mean missing, such as -999.")
+    missing: Annotated[list[Text | dict[Text, Texts]], BeforeValidator(_listed)] = Field(
+        [], description="Further values that mean missing, such as -999, or {chol: 0} for one column."
+    )
     encoding: str | None = Field(None, description="The table's character encoding, if not UTF-8.")
     sheet: Text | None = Field(None, description="The workbook's sheet, if not the first.")
     backbone: str | None = Field(None, description="xrv:<weights>, timm:<model>, hf:<model>, or an import path.")
@@ -215,6 +225,8 @@ class Data(Section):
     columns: Texts = Field([], description="Columns of the labels file that are features beside the image's.")
     input: Path | None = Field(None, description="A file or folder of another kind, which data.encoder reads.")
     encoder: str | None = Field(None, description="The import path of the encoder of data.input.")
+    one_hot: bool = Field(False, description="The target's columns are classes, of which each row marks one.")
+    reading: int = Field(READING, ge=1, le=READING, description="1 reads cells as earlier releases did.")
 
     @property
     def source(self) -> str | None:

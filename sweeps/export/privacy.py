@@ -3,6 +3,7 @@
 import re
 
 from sweeps.store.state import SweepState
+from uqtrain.data.categories import listed_values
 from uqtrain.data.spelling import match_name
 from uqtrain.errors import a_few, counted
 from uqtrain.learners.boosting import Boosters
@@ -64,10 +65,7 @@ def what_it_reveals(model: Model) -> list[str]:
         sentences.append("Your own classifier is stored whole, with whatever it keeps of its training rows.")
     if any(isinstance(head, Trees | Boosters) for head in heads):
         sentences.append("Its trees split between values of training rows, and a leaf may stand for very few patients.")
-    if listed := [column["name"] for column in model.encoder.columns if column.get("categories")]:
-        sentences.append(
-            f"It lists the values that it knows of {a_few(listed, 12)}, and a rare one may be one patient's."
-        )
+    sentences += listed_values(model.encoder.columns)
     if model.guard and any(name.endswith("low") for name in model.guard.arrays()):
         rows = "the cases that it was adapted on" if "adapted" in model.origin else "the training rows"
         sentences.append(

@@ -18,11 +18,18 @@ from uqtrain.tasks import Task, get_task
 
 FORMAT_VERSION = 3
 
+
+def _with_first_reading(name: str, record: Any) -> Any:
+    if name == "sweep.json":
+        record["spec"]["data"]["reading"] = 1
+    return record
+
+
 # For each earlier format, what turns a record of it into one of the next: `(file name, JSON) -> JSON`.
 # Records are migrated as they are read, so a folder that is only read is never changed.
 MIGRATIONS: dict[int, Callable[[str, Any], Any]] = {
     1: lambda name, record: record,  # Format 2 only adds keys, whose defaults mean what format 1 did.
-    2: lambda name, record: record,  # So does format 3.
+    2: _with_first_reading,  # So does format 3, but for `data.reading`.
 }
 
 NO_WAVE = -1  # The `wave` of a baseline or a blend, which the sampler did not propose.

@@ -95,9 +95,9 @@ def test_a_model_of_findings_in_images_takes_their_paths_or_their_bytes(runs, tm
     records = [{"film": f"film {n}", "image_bytes": b64encode(each).decode()} for n, each in enumerate(contents)]
     request, schema = json.dumps({"dataframe_records": records}), loaded.metadata.get_input_schema()
     with pytest.warns(UserWarning, match="1 of the 5 images cannot be read"):
-        answer = pd.DataFrame(
-            json.loads(invocations(request, "application/json", loaded, schema).response)["predictions"]
-        )
+        reply = invocations(request, "application/json", loaded, schema).response
+    answer = pd.DataFrame(answers := json.loads(reply, parse_constant=pytest.fail)["predictions"])
+    assert answers[4]["p_dark"] is None
     np.testing.assert_allclose(answer["p_dark"][:4], expected["p_dark"], atol=1e-6)
     assert answer.loc[4, ["id", "refer"]].tolist() == ["film 4", True]
 
