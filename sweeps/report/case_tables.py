@@ -111,16 +111,22 @@ def confidently_wrong(setup: Setup) -> Table:
     found = commonest.drop_duplicates(keys).set_index(keys)[["predicted"]].sort_index()
     for name, among in {"missed": missed, "seen": cases}.items():
         found = found.join(among.groupby(keys, observed=True)["times"].sum().rename(name))
+    of_its_answer = missed.groupby([*keys, "predicted"], observed=True)["probability"].sum() / answers
+    found = found.join(of_its_answer.rename("probability"), on=[*keys, "predicted"])
     # A rare finding's false alarms would bury the times that it is overlooked.
     is_false_alarm = ~found.index.get_level_values("class").isin(sweep.classes)
     order = np.lexsort([-found["missed"] / (found["seen"] + 2), is_false_alarm])
     ids = sweep.folder.read_rows()[0]
     rows = [
         {"id": str(ids[row]), "true class": truth, "taken for": taken}
-        | {"seeds wrong and certain": int(times), "of seeds held out": int(held_out)}
-        for (row, truth), taken, times, held_out in found.iloc[order].itertuples()
+        | {"seeds wrong and certain": int(times), "of seeds held out": int(held_out), "probability": float(probability)}
+        for (row, truth), taken, times, held_out, probability in found.iloc[order].itertuples()
     ]
-    caption = "Held-out rows that were wrong and not referred. Check their labels first."
+    whose = f"“{sweep.manifest.positive_name}”" if sweep.manifest.positive_name else "the class it was taken for"
+    caption = (
+        "Held-out rows that were wrong and not referred. Check their labels first. The probability is that of "
+        f"{'the finding' if sweep.manifest.task.is_multilabel else whose}, as a mean over those mistakes."
+    )
     if is_false_alarm.any():
         caption += " Overlooked findings come before false alarms."
     if are_numbered(sweep):
@@ -137,7 +143,10 @@ def are_numbered(sweep: SweepState) -> bool:
 
 
 def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:
-    """Each answer that seeds gave to a row, and how many `times`. Of several findings, to each one that is known."""
+    """Each answer that seeds gave to a row, and how many `times`. Of several findings, to each one that is known.
+
+    Its `probability` is summed over those times. It is the risk, or of more than two classes that of the answer.
+    """
     evaluation, rule = setup.evaluation, setup.rule
     rules = rule.rules
     frames = [pd.DataFrame()] * len(rules)
@@ -146,6 +155,8 @@ def _cases(setup: Setup, split: SplitName) -> pd.DataFrame:
             arrays = {"row": evaluation.rows(split)[seeds], "class": part.labels, "predicted": part.predicted}
             arrays |= {"wrong": part.wrong, "uncertain": part.flagged_by(own_rule)}
             new = pd.DataFrame({name: array[part.weights > 0] for name, array in arrays.items()}).assign(times=1)
+            meant = np.full_like(part.predicted, part.positive) if part.n_classes == 2 else part.predicted
+            new["probability"] = np.take_along_axis(part.probabilities, meant[..., None], -1)[part.weights > 0, 0]
             frames[position] = pd.concat([frames[position], new]).groupby([*arrays], as_index=False).sum()
     for position, frame in enumerate(frames):
         names = pd.Index(evaluation.sweep.manifest.task.answers(evaluation.sweep.classes, position))

@@ -27,7 +27,7 @@ def uncertainty_confusion(setup: Setup, split: SplitName) -> Figure:
     figure, axes = new_axes(f"Uncertainty confusion matrix, {split}", grid=False, left=0.19)
     axes.imshow(np.array([[0, 1], [0.5, 0]]), cmap=ListedColormap(_GOOD_TO_BAD), aspect="auto")
     for (row, column), rows in np.ndenumerate(cells):
-        text = f"{names[row][column]}\n{rows:,.1f}\n{rows / cells.sum():.1%}"
+        text = f"{names[row][column]}\n{rows:,.1f}\n{1000 * rows / cells.sum():.1f} per 1,000"
         axes.text(column, row, text, ha="center", va="center", size=11)
     axes.set_xticks([0, 1], ["correct", "incorrect"])
     axes.set_yticks([0, 1], ["certain:\nkept", "uncertain:\nreferred"])
@@ -109,12 +109,12 @@ def against_threshold(setup: Setup, split: SplitName) -> Figure:
 
 @chart
 def risk_coverage(setup: Setup, split: SplitName) -> Figure:
-    figure, axes = new_axes(f"Risk against coverage, {split}")
+    figure, axes = new_axes(f"Errors against the share answered, {split}")
     label = f"mean, and 90% of {unit_of(setup.evaluation.sweep, split)}s"
     _line_with_band(axes, _COVERAGES, _risks(setup.evaluation.predictions(split)), BLUE, label)
     tc, tu, fc, fu = (count[setup.position] for count in setup.evaluation.counts(split).pooled())
     axes.plot((tc + fc) / (tc + tu + fc + fu), ratio(fc, tc + fc), "o", color=ORANGE, label="at the threshold")
-    axes.set(xlabel="coverage: the share of rows kept", ylabel="error rate among kept rows", xlim=(0, 1))
+    axes.set(xlabel="share of rows answered", ylabel="error rate among those", xlim=(0, 1))
     axes.set_ylim(bottom=0)
     axes.legend(loc="upper left")
     return figure

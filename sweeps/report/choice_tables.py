@@ -9,7 +9,7 @@ import numpy as np
 from sweeps.definition.requirement import Requirement
 from sweeps.evaluation.estimates import differences, estimates
 from sweeps.evaluation.results import SplitName
-from sweeps.report.formats import Table, exact_text, shown
+from sweeps.report.formats import Table, Whole, exact_text, per_thousand, shown
 from sweeps.report.rule_texts import referred_text
 from sweeps.report.vocabulary import unit_of, vocabulary_of
 from sweeps.report.wording import triage_rates
@@ -19,7 +19,7 @@ from sweeps.selection.verdict import Verdict
 from uqtrain.errors import a_few
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.definitions import CALIBRATION
-from uqtrain.metrics.statistics import Estimate, holm
+from uqtrain.metrics.statistics import Estimate, defined_mean, holm
 from uqtrain.uncertainty.rules import FindingRules, Rule
 
 HEADLINE = (
@@ -101,7 +101,7 @@ def headline(verdict: Verdict) -> list[str]:
         return list(dict.fromkeys([*verdict.criteria.objectives, "coverage", *judging, "accuracy", "uacc", "usen"]))
     kept = ["kept_sensitivity", "npv"] if verdict.winner.rule.cut else []
     kept += ["overlooked", "false_alarms"] if verdict.sweep.manifest.task.n_outcomes == 2 else []
-    areas = ["auroc", "auprc"] if vocabulary_of(verdict.sweep).overall == "auroc" else []
+    areas = ["auroc", "auprc"] if vocabulary_of(verdict.sweep).overall == "auroc" else ["auroc"]
     return list(dict.fromkeys([*verdict.criteria.objectives, *HEADLINE, *kept, *areas]))
 
 
@@ -111,25 +111,57 @@ def baselines(verdict: Verdict, *, with_intervals: bool = False) -> Table:
     if verdict.criteria.aims:
         overall, others = "auroc", [Requirement.of_aim(aim).metric for aim in verdict.criteria.aims]
     metrics = list(dict.fromkeys([objective, overall, *others]))
+    lead = "first" if verdict.choice.is_named else "winner"
 
     def row(name: str, test: dict[str, Estimate], difference: dict[str, Estimate]) -> dict[str, Any]:
         means = {METRICS[m].title: shown(m, test[m].mean) if m in test else None for m in metrics}
         leads = dict.fromkeys([objective, overall] if with_intervals else [objective])
         return {"model": name, **means} | {
-            f"winner minus it: {METRICS[m].title}": shown(m, difference[m]) if m in difference else None for m in leads
+            f"{lead} minus it: {METRICS[m].title}": shown(m, difference[m]) if m in difference else None for m in leads
         }
 
     # Corrected figures are of whatever wins without each fold, so a baseline that wins has other figures by itself.
     is_corrected = verdict.sweep.manifest.design.tests_out_of_fold
     own = next((each for each in verdict.baselines if each.is_winner and not is_corrected), None)
-    rows = [row(f"{own.name}, the winner" if own else "the winner", verdict.test, {})]
+    first = "this model" if verdict.choice.is_named else "the winner"
+    rows = [row(f"{own.name}, {first}" if own else first, verdict.test, {})]
     rows += [row(each.name, each.test, each.difference) for each in verdict.baselines if each is not own]
     if not verdict.criteria.aims:  # One answer for all reaches no aim.
         rows.append(row(f"always {verdict.majority.name}", verdict.majority.test, verdict.majority.difference))
     caption = "Test means, and paired differences with 95% intervals."
-    if is_corrected:
+    if is_corrected and not verdict.choice.is_named:
         caption += " The first row is of whichever model wins without the patients that it is judged on."
     return Table("Beside the baselines", caption, rows)
+
+
+def baselines_in_short(verdict: Verdict) -> Table:
+    """Return the few figures that the verdict weighs, and how each baseline stands to the model."""
+    metrics = list(dict.fromkeys(["auroc", *verdict.weighed[:-1], "coverage", "missed"]))
+    outcomes = {"better": "worse", "worse": "better", "mixed": "better in part", "undecided": "no clear difference"}
+
+    def row(name: str, test: dict[str, Estimate], outcome: str) -> dict[str, Any]:
+        means = {METRICS[m].title: shown(m, test[m].mean) if m in test else None for m in metrics}
+        return {"model": name, "beside this model": outcome, **means}
+
+    rows = [row(each.name, each.test, outcomes[own.outcome]) for each, own in verdict.standings]
+    if not verdict.criteria.aims:
+        rows.append(row(f"always {verdict.majority.name}", verdict.majority.test, ""))
+    return Table("Beside the baselines", "Test means.", [row("this model", verdict.test, ""), *rows] if rows else [])
+
+
+def finding_outcomes(verdict: Verdict) -> Table:
+    """Return what becomes of 1,000 cases for each of several findings."""
+    rows = []
+    for view, (name, own) in zip(verdict.winner.evaluation.class_views, verdict.findings.items(), strict=False):
+        predictions = verdict.winner.predictions("test", view)
+        ill = float(defined_mean(predictions.mean(predictions.labels == predictions.positive)))
+        rows.append(
+            {"finding": name, "Ill per 1,000": per_thousand(ill, Whole)}
+            | {"Referred per 1,000": per_thousand(1 - own.test["coverage"].mean, Whole)}
+            | {f"{METRICS[m].title} per 1,000": per_thousand(own.test[m].mean) for m in ("overlooked", "false_alarms")}
+            | {"AUROC": own.test["auroc"]}
+        )
+    return Table("Each finding", "Test means. Overlooked cases and false alarms are those that are not referred.", rows)
 
 
 def findings(verdict: Verdict, *, with_intervals: bool = False) -> Table:
@@ -207,7 +239,8 @@ def methods_on_test(choice: Choice) -> Table:
 
 def runners_up(choice: Choice) -> Table:
     metric, others = choice.criteria.objectives[0], choice.ranking[1:]
-    found = [differences(choice.winner, other, "validation", [metric])[metric] for other in others]
+    first = choice.ranking[0] if choice.is_named else choice.winner
+    found = [differences(first, other, "validation", [metric])[metric] for other in others]
     adjusted = holm(np.array([difference.p_value for difference in found]))
     rows = [
         {"against": other.evaluation.name, "difference": difference.difference}

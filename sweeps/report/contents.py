@@ -1,12 +1,13 @@
-"""Which tables and figures a report has."""
+"""Which tables and charts a report has. Each has a line here, and its place in `page.html.jinja`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from sweeps.evaluation.columns import Columns
 from sweeps.evaluation.results import Setup, SplitName
 from sweeps.report import (
     case_tables,
@@ -15,101 +16,155 @@ from sweeps.report import (
     curve_charts,
     finding_charts,
     overview_charts,
-    robustness_tables,
     rule_table,
+    trade_off_chart,
 )
+from sweeps.report.check_sections import Section, outside_sites, site_sections, stress_section
+from sweeps.report.drawing import Chart
+from sweeps.report.files import file_name
 from sweeps.report.formats import Table
-from sweeps.report.risks import outside_charts
-from sweeps.report.vocabulary import vocabulary_of
+from sweeps.report.inputs_alone import InputsAlone, inputs_alone
+from sweeps.report.risks import RisksOnTest
+from sweeps.report.subgroups import forest_plots, subgroups
+from sweeps.report.trade_off import Sliders
+from sweeps.report.vocabulary import unit_of, vocabulary_of
 from sweeps.search.study import importances
-from sweeps.selection.choice import Choice
 from sweeps.selection.verdict import Verdict
-from sweeps.store.state import SweepState
 
 _FEW_CLASSES = 4
 
+
+class ModelChart(NamedTuple):
+    """A chart of one model under its rule, and the rows that the report draws it from."""
+
+    draw: Callable[[Setup, SplitName], Figure]
+    split: SplitName
+    caption: str
+
+
 # A chart over all thresholds is of validation rows, or one could pick a threshold from it by test figures.
-CHARTS: dict[str, tuple[Callable[[Setup, SplitName], Figure], SplitName]] = {
-    "roc": (curve_charts.roc, "test"),
-    "precision_recall": (curve_charts.precision_recall, "test"),
-    "uncertainty_confusion_matrix": (charts.uncertainty_confusion, "test"),
-    "confusion_matrix": (charts.confusion, "test"),
-    "reliability": (charts.reliability, "test"),
-    "entropy": (charts.entropy_densities, "validation"),
-    "thresholds": (charts.against_threshold, "validation"),
-    "risk_coverage": (charts.risk_coverage, "validation"),
-    "findings": (finding_charts.rates, "test"),
-    "outcomes": (finding_charts.outcomes, "test"),
-    "loss": (charts.loss_curves, "validation"),
+CHARTS = {
+    "roc": ModelChart(curve_charts.roc, "test", "Nearer the top left is better. The diagonal is chance."),
+    "precision_recall": ModelChart(
+        curve_charts.precision_recall, "test", "Nearer the top right is better. For a rare class it tells the most."
+    ),
+    "uncertainty_confusion_matrix": ModelChart(
+        charts.uncertainty_confusion, "test", "The red cell is the errors that nobody checks."
+    ),
+    "confusion_matrix": ModelChart(charts.confusion, "test", "Which class is taken for which, before any referral."),
+    "reliability": ModelChart(charts.reliability, "test", "Points under the diagonal are overconfident."),
+    "entropy": ModelChart(
+        charts.entropy_densities, "validation", "Wrong answers should lie to the right of the threshold."
+    ),
+    "thresholds": ModelChart(charts.against_threshold, "validation", "How the figures change with the threshold."),
+    "risk_coverage": ModelChart(
+        charts.risk_coverage, "validation", "The error rate among the cases that it answers, as it answers more."
+    ),
+    "findings": ModelChart(finding_charts.rates, "test", "Each finding's test means. The dotted line is chance."),
+    "outcomes": ModelChart(finding_charts.outcomes, "test", "The cases that are right or wrong, and kept or referred."),
+    "loss": ModelChart(
+        charts.loss_curves, "validation", "If the validation loss rises while the training loss falls, it overfits."
+    ),
 }
 
 
-def tables(verdict: Verdict, columns: Sequence[str], *, cases: bool) -> dict[str, Table]:
-    """Return them by the names of their files."""
-    sweep, choice = verdict.sweep, verdict.choice
-    winner, side_by_side = choice.winner, sweep.manifest.fixed_comparison and len(choice.ranking) > 1
-    on_test = choice.in_order_of_proposal if side_by_side else [winner]
-    has_many_classes = sweep.manifest.task.n_outcomes > _FEW_CLASSES
-    made = {
-        "findings": choice_tables.findings(verdict, with_intervals=True),
-        "triage": choice_tables.triage(verdict, with_intervals=True),
-        "baselines": choice_tables.baselines(verdict, with_intervals=True),
-        "sites": choice_tables.sites(verdict, with_intervals=True),
-        "rules": rule_table.rules(choice),
-        "prediction_sets": choice_tables.prediction_sets(verdict),
-        "leaderboard": _leaderboard(verdict),
-        "pareto_front": choice_tables.front(verdict),
-        **({"methods": choice_tables.methods_on_test(choice)} if side_by_side else {}),
-        "runners_up": choice_tables.runners_up(choice),
-        "figures": choice_tables.figures(verdict),
-        "by_class": case_tables.breakdown(winner, None),
-        **{f"breakdown_{n}": case_tables.breakdown(winner, c, binned=True) for n, c in enumerate(columns, 1)},
-        **({"mistakes": case_tables.common_mistakes(winner)} if has_many_classes else {}),
-        "per_class": case_tables.per_class(on_test, case_tables.ORDINARY, "Per class: ordinary metrics"),
-        "per_class_uncertainty": case_tables.per_class(
-            on_test, case_tables.UNCERTAINTY, "Per class: uncertainty metrics"
-        ),
-        "percentage_uncertainty": case_tables.percentage_uncertainty(on_test),
-        **({"confidently_wrong": case_tables.confidently_wrong(winner)} if cases else {}),
-    }
-    return {name: table for name, table in made.items() if table.rows}
+class Contents:
+    """The tables and charts of one verdict, by the names of their files. A chart is computed when it is drawn.
 
+    Attributes:
+        columns: Those of the source that get subgroups.
+        cases: Whether single cases may be shown.
+    """
 
-def checks(sweep: SweepState, choice: Choice, *, cases: bool) -> list[dict[str, Any]]:
-    """The sections for what `validate` and `stress` have stored. Their notes may name files."""
-    sections = []
-    for key, record in sweep.folder.read_checks().items():
-        is_stress, told = key == "stress", record if cases else record | {"notes": []}
-        tables = robustness_tables.stress_tables if is_stress else robustness_tables.outside_tables
-        sections.append(
-            {
-                "key": key.replace("/", "_"),
-                "command": "stress" if is_stress else "validate",
-                "is_current": robustness_tables.is_of(record, choice.winner.as_json()),
-                "tables": tables(record),
-                "remarks": [] if is_stress else robustness_tables.outside_remarks(told),
-            }
+    def __init__(self, verdict: Verdict, columns: Sequence[str], *, cases: bool = True) -> None:
+        self.verdict, self.columns, self.cases = verdict, columns, cases
+        self._risks = RisksOnTest(verdict.winner)
+        self.sites, self.stress = site_sections(verdict, cases=cases), stress_section(verdict)
+
+    @cached_property
+    def sliders(self) -> Sliders:
+        return Sliders(self.verdict.choice)
+
+    @cached_property
+    def subgroups(self) -> dict[str, Table]:
+        """Each column's table."""
+        source = Columns(self.verdict.sweep)
+        return {column: subgroups(self.verdict.winner, column, source.groups(column)) for column in self.columns}
+
+    @cached_property
+    def inputs_alone(self) -> InputsAlone | None:
+        return inputs_alone(self.verdict.winner)
+
+    def tables(self) -> dict[str, Table]:
+        verdict, sweep, choice, winner = self.verdict, self.verdict.sweep, self.verdict.choice, self.verdict.winner
+        side_by_side = sweep.manifest.fixed_comparison and len(choice.ranking) > 1
+        on_test = choice.in_order_of_proposal if side_by_side else [winner]
+        has_many_classes = sweep.manifest.task.n_outcomes > _FEW_CLASSES
+        made = {
+            "finding_outcomes": choice_tables.finding_outcomes(verdict),
+            "findings": choice_tables.findings(verdict, with_intervals=True),
+            "triage": choice_tables.triage(verdict, with_intervals=True),
+            **({"inputs_alone": self.inputs_alone.table} if self.inputs_alone else {}),
+            "baselines": choice_tables.baselines(verdict, with_intervals=True),
+            "sites": choice_tables.sites(verdict, with_intervals=True),
+            "outside": outside_sites(verdict),
+            "rules": rule_table.rules(choice),
+            "prediction_sets": choice_tables.prediction_sets(verdict),
+            "leaderboard": _leaderboard(verdict),
+            "pareto_front": choice_tables.front(verdict),
+            **({"methods": choice_tables.methods_on_test(choice)} if side_by_side else {}),
+            "runners_up": choice_tables.runners_up(choice),
+            "figures": choice_tables.figures(verdict),
+            "by_class": case_tables.breakdown(winner, None),
+            **({"mistakes": case_tables.common_mistakes(winner)} if has_many_classes else {}),
+            "per_class": case_tables.per_class(on_test, case_tables.ORDINARY, "Per class: ordinary metrics"),
+            "per_class_uncertainty": case_tables.per_class(
+                on_test, case_tables.UNCERTAINTY, "Per class: uncertainty metrics"
+            ),
+            "percentage_uncertainty": case_tables.percentage_uncertainty(on_test),
+            **({"confidently_wrong": case_tables.confidently_wrong(winner)} if self.cases else {}),
+            **self._risks.tables(),
+            **{name: table for section in self._checks for name, table in section.tables.items()},
+            "trade_off": self.sliders.table(),
+        }
+        for column, table in self.subgroups.items():
+            made[file_name(f"subgroups {column}", made)] = table
+            made[file_name(f"breakdown {column}", made)] = case_tables.breakdown(winner, column, binned=True)
+        return {name: table for name, table in made.items() if table.rows}
+
+    def charts(self) -> dict[str, Chart]:
+        sweep, choice, winner = self.verdict.sweep, self.verdict.choice, self.verdict.winner
+        names = ["roc", "precision_recall", "uncertainty_confusion_matrix", *vocabulary_of(sweep).charts]
+        if choice.criteria.aims:  # A triage has no threshold to vary.
+            names = [name for name in names if name not in {"entropy", "thresholds"}]
+        names += ["loss"] if winner.evaluation.loss_curves() else []
+        found = {
+            name: Chart(partial(CHARTS[name].draw, winner, CHARTS[name].split), CHARTS[name].caption) for name in names
+        }
+        objective = choice.criteria.objectives[0]
+        found["spread"] = Chart(
+            partial(overview_charts.spread_over_seeds, choice.ranking, objective),
+            f"The first of the leaderboard. A box holds half of the {unit_of(sweep, 'validation')}s.",
         )
-    return sections
+        found["accuracy_uacc"] = Chart(
+            partial(overview_charts.accuracy_against_uacc, choice.ranking, choice.behind),
+            "Each point is a configuration. Nearer the top right is better.",
+        )
+        if weights := importances([*choice.ranking, *choice.behind]):
+            found["importances"] = Chart(
+                partial(overview_charts.importance_bars, weights, objective),
+                "How much each setting had to do with a good result in this search.",
+            )
+        found["trade_off"] = Chart(
+            lambda: trade_off_chart.printed(self.sliders), "Each point is the best model and rule for one aim."
+        )
+        found |= forest_plots(sweep, lambda: self.subgroups) if self.columns else {}
+        found |= {name: chart for section in self._checks for name, chart in section.charts.items()}
+        return found | self._risks.charts()
 
-
-def charts_of(choice: Choice) -> dict[str, Callable[[], Figure]]:
-    """Return what draws each of the report's charts, by the name of its file."""
-    winner, sweep, objective = choice.winner, choice.winner.evaluation.sweep, choice.criteria.objectives[0]
-    names = ["roc", "precision_recall", "uncertainty_confusion_matrix", *vocabulary_of(sweep).charts]
-    if choice.criteria.aims:  # A triage has no threshold to vary.
-        names = [name for name in names if name not in {"entropy", "thresholds"}]
-    names += ["loss"] if winner.evaluation.loss_curves() else []
-    found: dict[str, Callable[[], Figure]] = {name: partial(CHARTS[name][0], winner, CHARTS[name][1]) for name in names}
-    found["spread"] = partial(overview_charts.spread_over_seeds, choice.ranking, objective)
-    found["accuracy_uacc"] = partial(overview_charts.accuracy_against_uacc, choice.ranking, choice.behind)
-    if weights := importances([*choice.ranking, *choice.behind]):
-        found["importances"] = partial(overview_charts.importance_bars, weights, objective)
-    for key, record in sweep.folder.read_checks().items():
-        if key == "stress":
-            found[key] = partial(overview_charts.stress_chart, record)
-        found |= {f"{key.replace('/', '_')}_{name}": draw for name, draw in outside_charts(record).items()}
-    return found
+    @property
+    def _checks(self) -> list[Section]:
+        return [*self.sites, *([self.stress] if self.stress else [])]
 
 
 def _leaderboard(verdict: Verdict) -> Table:

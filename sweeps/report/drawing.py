@@ -5,7 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any, NamedTuple, ParamSpec
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -34,7 +34,17 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 
+# A chart that is no wider, in inches, can be read on a phone. One with many panels grows downwards.
+WIDTH = 4.6
+
 Arguments = ParamSpec("Arguments")
+
+
+class Chart(NamedTuple):
+    """What draws a chart, and a sentence or two on how to read it."""
+
+    draw: Callable[[], Figure]
+    caption: str
 
 
 def chart(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
@@ -50,7 +60,7 @@ def new_axes(
     title: str, *, grid: bool = True, left: float = 0.15, legend_below: bool = False, fitted: bool = False
 ) -> tuple[Figure, Axes]:
     """`fitted` margins make room for users' own names, at twice the time."""
-    figure = Figure(figsize=(4.6, 3.5), layout="constrained" if fitted else None)
+    figure = Figure(figsize=(WIDTH, 3.5), layout="constrained" if fitted else None)
     if not fitted:
         figure.subplots_adjust(left=left, right=0.96, top=0.9, bottom=0.27 if legend_below else 0.14)
     axes = figure.add_subplot(title=title)

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sweeps.report.formats import score_text
 from sweeps.report.imported import imported_facts
 from sweeps.report.vocabulary import vocabulary_of
 from sweeps.selection.choice import Choice
@@ -29,6 +30,8 @@ def facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
         exclude_defaults=True, exclude={spec.data.source or "", "weights", "backbone", "folder"}
     )
     backbones = [manifest.encoder.backbone, *(config.params.get("backbone") for config in sweep.trained())]
+    scores = ", ".join(map(score_text, choice.criteria.scores))
+    thresholds = f"{len(choice.criteria.thresholds or ()) or 'automatic'} thresholds on {scores}"
     found = {
         "Data": source_and_size(sweep),
         vocabulary_of(sweep).classes.capitalize(): classes,
@@ -38,9 +41,8 @@ def facts(sweep: SweepState, choice: Choice) -> dict[str, str]:
         "Fingerprint": manifest.fingerprint,
         "Split": f"{split[0].upper()}{split[1:]}.",
         "Test rows": "; ".join(f"{key} is {' or '.join(values)}" for key, values in spec.split.test_where.items()),
-        "Search": f"{counted(len(sweep.configurations), 'configuration')} by {spec.search.sampler}, "
-        f"{counted(spec.seeds, 'seed')}, {len(choice.criteria.thresholds or ()) or 'automatic'} thresholds on "
-        + ", ".join(choice.criteria.scores),
+        "Search": f"{counted(len(sweep.configurations), 'configuration')}, "
+        f"{counted(spec.seeds, 'seed')}, {'limits on the risk' if choice.criteria.aims else thresholds}",
         "Training": f"{sum(source.seconds for source in sources):,.0f} worker-seconds on "
         f"{', '.join(sorted({source.device for source in sources}))}, "
         f"ending on {moment(datetime.fromtimestamp(max(source.finished for source in sources)))}",

@@ -27,14 +27,14 @@ def rates(setup: Setup, split: SplitName) -> Figure:
 @chart
 def outcomes(setup: Setup, split: SplitName) -> Figure:
     """Each finding's uncertainty confusion matrix, as one bar."""
-    figure, axes, views = _row_for_each_finding(setup, f"What becomes of a case, {split}")
+    figure, axes, views = _row_for_each_finding(setup, f"What becomes of 1,000 cases, {split}")
     cells = {"fc": ("wrong, kept", ORANGE), "tu": ("wrong, referred", PALETTE[4])}
     cells |= {"fu": ("right, referred", PALETTE[5]), "tc": ("right, kept", BLUE)}
     counts = np.array([[setup.values(cell, split, view).sum() for view in views] for cell in cells])
-    shares = counts / np.maximum(counts.sum(0), 1)
+    shares = 1000 * counts / np.maximum(counts.sum(0), 1)
     for (label, colour), own, end in zip(cells.values(), shares, shares.cumsum(0), strict=True):
         axes.barh(range(len(views)), own, left=end - own, color=colour, label=label)
-    axes.set_xlim(0, 1)
+    axes.set_xlim(0, 1000)
     figure.legend(loc="outside lower center", ncols=2)
     return figure
 

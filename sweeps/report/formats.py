@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +10,14 @@ import pandas as pd
 
 from uqtrain.metrics import Counts
 from uqtrain.metrics.statistics import Estimate
+from uqtrain.uncertainty.scores import SCORES
 
+_GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"} | {"λ": "lambda"}
+_GREEK |= {letter.upper(): _GREEK[letter].capitalize() for letter in "γδθλξπσφψω"}
+_MATHS = _GREEK | {"≤": "le", "≥": "ge", "≠": "ne", "≈": "approx"}
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    **{character: f"$\\{name}$" for character, name in _MATHS.items()},
+    "−": "$-$",
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -21,10 +28,23 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "*": "{*}",
 }
 _MAX_DECIMALS = 6
+_OF_ERRORS = {"Missed", "Overlooked", "False alarms"}
+_OF_CASES = {"Referred", "Ruled out", "Ruled in", "Unfamiliar", "Coverage"}
+_SYNONYMS = {
+    "missed": "Missed",
+    "as a share": "Missed",
+    "referred": "Referred",
+    "missed with guard": "Missed, with the guard",
+    "referred with guard": "Referred, with the guard",
+}
 
 
 class Amount(float):
     """Rows or percentage points, which are shown to one decimal."""
+
+
+class Whole(float):
+    """A number of cases that is shown without decimals."""
 
 
 class Small(float):
@@ -39,20 +59,20 @@ def shown(metric: str, figure: Any) -> Any:
     return replace(figure, mean=kind(figure.mean)) if isinstance(figure, Estimate) else kind(figure)
 
 
-def per_thousand(share: Any) -> Any:
+def per_thousand(share: Any, kind: type[float] = Amount) -> Any:
     """A share, or its estimate, as so many cases in 1,000.
 
     >>> cell_text(per_thousand(Estimate(0.0123, 0, 0.004, 0.02, 5)))
     '12.3 (4.0 to 20.0)'
     """
     if isinstance(share, Estimate):
-        return Estimate(Amount(1000 * share.mean), 1000 * share.std, 1000 * share.low, 1000 * share.high, share.seeds)
-    return None if share is None else Amount(1000 * share)
+        return Estimate(kind(1000 * share.mean), 1000 * share.std, 1000 * share.low, 1000 * share.high, share.seeds)
+    return None if share is None else kind(1000 * share)
 
 
 def complement(share: Estimate) -> Estimate:
     """One less it, as the share referred is of the coverage."""
-    return replace(share, mean=1 - share.mean, low=1 - share.high, high=1 - share.low)
+    return _subtracted(share, 1)
 
 
 def cell_text(value: Any) -> str:
@@ -64,6 +84,8 @@ def cell_text(value: Any) -> str:
         kind = type(value.mean)
         interval = "" if math.isnan(value.low) else f" ({cell_text(kind(value.low))} to {cell_text(kind(value.high))})"
         return cell_text(value.mean) + interval
+    if isinstance(value, Whole) and not math.isnan(value):
+        return f"{value:z,.0f}"
     if isinstance(value, float):
         decimals = 1 if isinstance(value, Amount) or abs(value) >= 10 else 4 if isinstance(value, Small) else 3
         return "n/a" if math.isnan(value) else f"{value:z.{decimals}f}"
@@ -95,6 +117,15 @@ def risk_texts(*risks: float) -> list[str]:
     return next((each for each in written if len(set(each)) == len(set(risks))), [text(risk, 0) for risk in risks])
 
 
+def score_text(name: str) -> str:
+    """Return what a threshold on this score is a threshold on.
+
+    >>> score_text("max_probability"), score_text("mutual_information"), score_text("mine:doubt")
+    ('1 − top probability', 'mutual information', 'mine:doubt')
+    """
+    return SCORES[name].title.partition(" (")[0] if name in SCORES else name
+
+
 def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
@@ -113,6 +144,16 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         return not any(isinstance(row[column], str) for row in self.rows)
+
+    def naming_columns(self) -> list[str]:
+        """Return the one or two columns that tell a reader which row is which."""
+        texts = [column for column in self.columns if not self.is_numeric(column)]
+        varying = [column for column in texts if len({row[column] for row in self.rows}) > 1] or texts
+        names = ["configuration"] if {"id", "configuration"} <= set(texts) else varying or self.columns
+        for tried in [names[:1], *([names[0], other] for other in names[1:])]:
+            if len({tuple(row[name] for name in tried) for row in self.rows}) == len(self.rows):
+                return tried
+        return names[:2]
 
     def texts(self) -> list[list[str]]:
         return [[cell_text(value) for value in row.values()] for row in self.rows]
@@ -135,7 +176,7 @@ class Table:
     def latex(self) -> str:
         """A `tabular` for the booktabs package."""
         header, *body = (
-            " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
+            " & ".join(text.translate(str.maketrans(_LATEX)).replace("--", "-{}-") for text in row) + r" \\"
             for row in [self.columns, *self.texts()]
         )
         alignment = "".join("r" if self.is_numeric(column) else "l" for column in self.columns)
@@ -150,18 +191,35 @@ class Table:
         return "\n".join([*lines, r"\end{tabular}", ""])
 
 
-def in_thousands(table: Table) -> Table:
-    """With missed errors in 1,000 cases, as the page shows them. Its files keep shares."""
+def in_thousands(table: Table, unit: str = "per 1,000") -> Table:
+    """Return it as people are shown it: what counts cases is per 1,000, and a score has its true name.
 
-    def cell(column: str, value: Any) -> tuple[str, Any]:
-        is_missed = column == "Missed" or column.endswith(": Missed")
-        return (f"{column} per 1,000", per_thousand(value)) if is_missed else (column, value)
+    Its files keep shares and keys.
+
+    >>> shown = in_thousands(Table("", "", [{"score": "margin", "Coverage": 0.8, "lead: Coverage": 0.05}]))
+    >>> shown.columns, shown.texts()
+    (['score', 'Referred per 1,000', 'lead: Referred per 1,000'], [['1 − margin', '200', '-50']])
+    """
+
+    def cell(column: str, value: Any, *, is_spread: bool = False) -> tuple[str, Any]:
+        lead, colon, title = column.rpartition(": ")
+        name, comma, rest = _SYNONYMS.get(title, title).partition(",")
+        if name not in _OF_ERRORS | _OF_CASES or not isinstance(value, float | Estimate | None):
+            return column, score_text(value) if column == "score" and isinstance(value, str) else value
+        if name == "Coverage":
+            name, value = "Referred", value if is_spread else _subtracted(value, 0 if lead else 1)
+        return f"{lead}{colon}{name} {unit}{comma}{rest}", per_thousand(value, Whole if name in _OF_CASES else Amount)
 
     def row(cells: dict[str, Any]) -> dict[str, Any]:
-        title = cells["metric"].partition(",")[0] if next(iter(cells)) == "metric" else ""
-        if title not in {"Missed", "Overlooked", "False alarms"}:
+        if next(iter(cells)) != "metric":
             return dict(cell(*each) for each in cells.items())
-        scaled = {name: per_thousand(value) for name, value in cells.items() if isinstance(value, float | Estimate)}
-        return cells | scaled | {"metric": cells["metric"].replace(title, f"{title} per 1,000")}
+        figures = {name: cell(cells["metric"], own, is_spread=name.endswith("SD"))[1] for name, own in cells.items()}
+        return figures | {"metric": cell(cells["metric"], None)[0]}
 
     return replace(table, rows=[row(cells) for cells in table.rows])
+
+
+def _subtracted(figure: Any, whole: float) -> Any:
+    if isinstance(figure, Estimate):
+        return replace(figure, mean=whole - figure.mean, low=whole - figure.high, high=whole - figure.low)
+    return None if figure is None else whole - figure

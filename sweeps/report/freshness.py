@@ -16,7 +16,7 @@ _PAGE, _RECORD = "index.html", "written.json"
 
 
 class _Written(BaseModel):
-    """`by_current_rules` is false for a page that was asked for with rules of its own, such as `report --refer`."""
+    """`by_current_rules` is false for a page that was asked for with rules or a model of its own."""
 
     state: str | None = None
     by_current_rules: bool = False
@@ -27,7 +27,8 @@ def write(sweep: Results, choice: Choice, **options: Any) -> Path:
     from sweeps.report.page import write_report
 
     own, current, record = choice.criteria, Criteria.current(sweep), sweep.folder.report / _RECORD
-    written = _Written(state=state_digest(sweep), by_current_rules=(own, own.changes) == (current, current.changes))
+    is_current = (own, own.changes) == (current, current.changes) and not choice.is_named
+    written = _Written(state=state_digest(sweep), by_current_rules=is_current)
     record.unlink(missing_ok=True)  # In case this is cut off.
     page = write_report(sweep, choice, **options)
     write_atomically(record, written.model_dump_json().encode())

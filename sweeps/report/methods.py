@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sweeps.definition.requirement import Requirement
 from sweeps.definition.split_design import OUT_OF_FOLD_INFLATION
-from sweeps.report.formats import exact_text
+from sweeps.report.formats import exact_text, score_text
 from sweeps.report.imported import imported_methods
+from sweeps.report.privacy import RARE_FINDINGS
 from sweeps.report.references import REFERENCES
-from sweeps.report.robustness_tables import is_of, models_of
+from sweeps.report.robustness_tables import models_of
 from sweeps.report.rule_texts import rule_text
 from sweeps.report.vocabulary import vocabulary_of
+from sweeps.search.study import startup_trials
 from sweeps.selection.choice import Choice
 from sweeps.selection.verdict import Verdict
-from sweeps.store.records import Configuration
+from sweeps.store.records import Blend, Configuration
 from sweeps.store.state import SweepState
 from uqtrain.errors import counted
 from uqtrain.metrics import METRICS
@@ -46,7 +50,7 @@ _MEANINGS = {
     "upre": "uncertainty precision (UPre, the share of referred cases that are errors)",
     "augrc": "area under the generalised risk-coverage curve (AUGRC)",
     "missed": "share of cases that are wrong and not referred",
-    "coverage": "coverage (the share of cases not referred)",
+    "coverage": "share of cases answered",
 }
 
 
@@ -70,7 +74,7 @@ def methods(verdict: Verdict) -> Methods:
         *_rule(choice),
         *_chosen(sweep, choice),
         *_intervals(sweep, verdict),
-        *_checks(sweep, choice),
+        *_checks(verdict),
         f"We used {_listed(f'{package} {version}' for package, version in _versions(sweep).items())}.",
     ]
     paragraph = " ".join(sentences)
@@ -87,6 +91,12 @@ def _data(sweep: SweepState) -> Iterable[str]:
     if groups < rows:
         size += f" in {groups:,} groups" + (f" (by {sweep.spec.data.group})" if sweep.spec.data.group else "")
     yield f"We studied {size}, with {classes}."
+    if sweep.spec.data.classes:
+        yield f"Any other {kind} in the data were excluded."
+    for note in manifest.notes:
+        if note.startswith(RARE_FINDINGS):
+            rare = note.removeprefix(RARE_FINDINGS).rpartition(". A finding needs")[0]
+            yield f"We excluded the findings that too few patients had or lacked: {rare}."
     if manifest.positive_name is not None:
         yield f"The positive class was {manifest.positive_name}."
     if sweep.spec.task == "one_vs_all":
@@ -133,7 +143,7 @@ def _splits(sweep: SweepState, seeds: int) -> Iterable[str]:
         where = " and ".join(f"{column} was {_listed(values, 'or')}" for column, values in split.test_where.items())
         yield f"A test set of {sizes['test']:,.0f} cases was held out once{f', in which {where}' if where else ''}."
     if sizes["calibration"]:
-        yield f"We set {sizes['calibration']:,.0f} cases aside for calibration."
+        yield f"We reserved {sizes['calibration']:,.0f} cases, which had no part in training or in the choice."
     each = f"For each of {seeds} seeds" if seeds > 1 else "With one seed"
     rest = "cases" if "test" in parts and not sizes["calibration"] else "other cases"
     into = _listed(f"{size:,.0f} for {name}" for name, size in parts.items())
@@ -152,7 +162,7 @@ def _models(sweep: SweepState) -> Iterable[str]:
     trained = _trained(sweep)
     searched, baselines = [c for c in trained if not c.baseline], [c for c in trained if c.baseline]
     if searched:
-        how = "" if sweep.manifest.fixed_comparison else f", proposed by {_SAMPLERS[sweep.spec.search.sampler]}"
+        how = "" if sweep.manifest.fixed_comparison else f", {_proposals(sweep, searched)}"
         yield f"We trained {counted(len(searched), 'configuration')} of {_kinds(searched)}{how}."
     if aware := sum(bool(config.params.get("beta")) for config in searched):
         yield f"Of these, {aware} added an uncertainty-aware term to the loss (after Tabarisaadi et al. 2024)."
@@ -164,6 +174,18 @@ def _models(sweep: SweepState) -> Iterable[str]:
         yield f"Another {counted(failed, 'configuration')} failed to train."
     if any(config.blend for config in sweep.trained()):
         yield "A weighted mean of the finalists, built by greedy selection (Caruana et al. 2004), also competed."
+
+
+def _proposals(sweep: SweepState, searched: Sequence[Configuration]) -> str:
+    """The Parzen estimator draws at random until earlier waves have given it enough results."""
+    search = sweep.spec.search
+    if search.sampler != "tpe":
+        return f"proposed by {_SAMPLERS[search.sampler]}"
+    waves = [config.wave for config in sweep.configurations if not config.baseline and not config.blend]
+    random = sum(sum(wave < config.wave for wave in waves) < startup_trials(search) for config in searched)
+    if random == len(searched):
+        return f"proposed by {_SAMPLERS['random']}"
+    return f"of which {random} were drawn at random and {len(searched) - random} proposed by {_SAMPLERS['tpe']}"
 
 
 def _rule(choice: Choice) -> Iterable[str]:
@@ -190,7 +212,7 @@ def _limits(choice: Choice) -> Iterable[str]:
     if criteria.guarantee:
         bounds = f"binomial bounds with {criteria.confidence * 100:g}% confidence"
         if choice.results.spec.split.calibration:
-            yield f"Its limits were then set again on separate calibration patients, by exact {bounds}."
+            yield f"Its limits were then set again on the reserved patients, by exact {bounds}."
         else:
             yield f"The limits left a margin by {bounds}, which is approximate since those cases also chose the model."
 
@@ -201,7 +223,11 @@ def _threshold(choice: Choice) -> Iterable[str]:
     rules = [_requirement(each) for each in criteria.requirements]
     rules += [f"at most {criteria.refer * 100:g}% of cases referred"] if criteria.refer else []
     rules += [f"accuracy within {criteria.accuracy_margin:g} of the best"]
-    scores = f" and the uncertainty score (among {_listed(criteria.scores)})" if len(criteria.scores) > 1 else ""
+    scores = (
+        f" and the uncertainty score (among {_listed(map(score_text, criteria.scores))})"
+        if len(criteria.scores) > 1
+        else ""
+    )
     deciding = next((name for name in criteria.objectives if METRICS[name].needs_threshold), "uacc")
     yield "A case was referred if its uncertainty score reached a threshold."
     yield f"On validation cases alone we chose the model{scores} with {_best(objective)}, subject to {_listed(rules)}."
@@ -217,15 +243,13 @@ def _threshold(choice: Choice) -> Iterable[str]:
 
 def _chosen(sweep: SweepState, choice: Choice) -> Iterable[str]:
     config, rule = choice.winner.config, choice.winner.rule
-    settings = ", ".join(f"{key} {value}" for key, value in config.params.items() if key != "method")
-    model = (
-        f"the {config.label} (mean weights)"
-        if config.blend
-        else _kinds([config]) + (f", with {settings}" if settings else "")
-    )
-    yield f"The choice was {config.label if sweep.manifest.imported else model}."
+    model = config.label if sweep.manifest.imported else _model(sweep, config)
+    if choice.is_named:
+        yield f"We report on another model than the one that these rules chose: {model}."
+    else:
+        yield f"The choice was {model}."
     if config.params.get("calibration") == "temperature":
-        yield "It was calibrated by temperature scaling (Guo et al. 2017), on part of the training cases."
+        yield "It was recalibrated by temperature scaling (Guo et al. 2017), on part of the training cases."
     threshold = "" if choice.winner.findings else f", and its threshold {exact_text(rule.threshold)}"
     cut = f", measured from a cut of {exact_text(rule.cut.probability)}" if rule.cut else ""
     if not choice.criteria.aims:
@@ -234,6 +258,35 @@ def _chosen(sweep: SweepState, choice: Choice) -> Iterable[str]:
         yield f"That gave a rule {rule_text(rule, positive)}."
     if not choice.complete:
         yield f"The study was unfinished, and had planned {counted(sweep.spec.seeds, 'seed')}."
+
+
+def _model(sweep: SweepState, config: Configuration) -> str:
+    if config.blend:
+        return _blend(sweep, config.blend)
+    settings = ", ".join(f"{key} {value}" for key, value in config.params.items() if key != "method")
+    return _kinds([config]) + (f", with {settings}" if settings else "")
+
+
+def _blend(sweep: SweepState, blend: Blend) -> str:
+    by_id, parts = {config.id: config for config in sweep.configurations}, []
+    for percent, config_id in zip(_percentages(np.mean(blend.weights, 0)), blend.parts, strict=True):
+        part = by_id[config_id]
+        model = f"{_kinds([part])}, at default settings" if part.baseline else _model(sweep, part)
+        parts.append(f"{percent}% from {model}")
+    return f"a weighted mean of {counted(len(parts), 'model')}, whose mean shares were: {'; '.join(parts)}"
+
+
+def _percentages(shares: np.ndarray) -> list[str]:
+    """Round them so that they add up to 100, and none to nothing unless it is below a thousandth.
+
+    >>> _percentages(np.array([1, 1, 1]) / 3), _percentages(np.array([0.996, 0.004]))
+    (['34', '33', '33'], ['99.6', '0.4'])
+    """
+    steps = 100 if shares.min() >= 0.01 else 1000
+    exact = (steps * shares / shares.sum()).round(9)
+    whole = np.floor(exact)
+    whole[np.argsort(whole - exact, kind="stable")[: round(steps - whole.sum())]] += 1
+    return [f"{100 * each / steps:g}" for each in whole]
 
 
 def _intervals(sweep: SweepState, verdict: Verdict) -> Iterable[str]:
@@ -258,13 +311,14 @@ def _intervals(sweep: SweepState, verdict: Verdict) -> Iterable[str]:
         yield "One seed's test cases served as others' validation cases, so test figures are somewhat optimistic."
 
 
-def _checks(sweep: SweepState, choice: Choice) -> Iterable[str]:
-    """Only those that were made of this very choice."""
-    for key, record in sweep.folder.read_checks().items():
-        if not is_of(record, choice.winner.as_json()):
+def _checks(verdict: Verdict) -> Iterable[str]:
+    """Only those that were made of this very model and rule."""
+    for check in [*verdict.outside, verdict.stress]:
+        if check is None or not check.is_current:
             continue
+        record = check.record
         applied = f"With {models_of(record)}, the choice was also applied, unchanged, to"
-        if key == "stress":
+        if "shifts" in record:
             kinds = dict.fromkeys(shift["name"] for shift in record["shifts"][1:])
             yield f"{applied} corrupted test cases ({', '.join(kinds)})."
         else:

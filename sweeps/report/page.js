@@ -1,9 +1,9 @@
-// The trade-off's sliders, and the buttons that copy. Every figure was worked out and formatted when the page was written.
+// The sliders, the links and the buttons. Every figure was worked out and formatted when the page was written.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
 const { steps, curve } = JSON.parse(byId("data").textContent);
-const FIGURE_OF = { budgets: "referred", catches: "caught" }; // What each slider sets a limit to.
+const kinds = Object.keys(steps.sliders); // The curve follows the first.
 let marker = null; // The chart's source for the ring, once it is drawn.
 let shown = steps.chosen;
 
@@ -16,32 +16,20 @@ function show(step, moved) {
   byId("unmet").hidden = !step.unmet;
   byId("unmet").textContent = `No model meets the rules here. This is the nearest, and it falls short of ${step.unmet}.`;
   byId("saving").hidden = byId("back").hidden = !step.command;
-  byId("untouched").hidden = Boolean(step.command);
   byId("command").replaceChildren(...unbroken(step.command ?? ""));
   byId("set-aside").textContent = step.set_aside.length ? `It sets aside the sweep's own ${step.set_aside.join(" and ")}.` : "";
   byId("by-finding")?.replaceChildren(...step.findings.map(tableRow));
-  for (const kind of Object.keys(FIGURE_OF)) {
-    placeSlider(kind, kind === moved ? steps[kind].indexOf(step) : positionThatHolds(kind, step), kind === moved);
-  }
-  if (marker) marker.data = { referred: [step.referred], missed: [step.missed] };
-}
-
-// The slider that was not moved follows, to the tightest aim that this step meets.
-function positionThatHolds(kind, step) {
-  const shares = steps[kind].map((each) => each.share);
-  const figure = step[FIGURE_OF[kind]];
-  if (kind === "catches") return Math.max(0, shares.findLastIndex((share) => share <= figure));
-  const position = shares.findIndex((share) => share >= figure);
-  return position < 0 ? shares.length - 1 : position;
+  for (const kind of kinds) placeSlider(kind, step.positions[kind], kind === moved);
+  if (marker) marker.data = { x: [step.x], y: [step.y] };
 }
 
 function placeSlider(kind, position, isMoved) {
   const slider = byId(kind);
-  const percent = `${Math.round(100 * steps[kind][position].share)}%`;
+  const { aim } = steps.sliders[kind][position];
   slider.value = position;
-  slider.setAttribute("aria-valuetext", percent);
+  slider.setAttribute("aria-valuetext", aim);
   slider.classList.toggle("following", !isMoved);
-  document.querySelector(`output[for=${kind}]`).textContent = percent;
+  document.querySelector(`output[for=${kind}]`).textContent = aim;
 }
 
 // A line may break between a command's options, and not at their hyphens.
@@ -59,20 +47,37 @@ function tableRow(texts) {
 async function drawCurve() {
   await Bokeh.embed.embed_item(curve, "curve");
   const [chart] = Bokeh.documents;
-  const { selected } = chart.get_model_by_name("budgets");
+  const { selected } = chart.get_model_by_name("steps");
   selected.properties.indices.change.connect(() => {
-    if (selected.indices.length) show(steps.budgets[Math.min(...selected.indices)], "budgets");
+    if (selected.indices.length) show(steps.sliders[kinds[0]][Math.min(...selected.indices)], kinds[0]);
   });
   marker = chart.get_model_by_name("current");
-  marker.data = { referred: [shown.referred], missed: [shown.missed] };
+  marker.data = { x: [shown.x], y: [shown.y] };
 }
 
-for (const kind of Object.keys(FIGURE_OF)) {
-  byId(kind).addEventListener("input", (event) => show(steps[kind][event.target.value], kind));
+// In MLflow's frame the browser refuses to follow a link, even to a part of the same page.
+function follow(event) {
+  const target = byId(event.currentTarget.hash.slice(1));
+  for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  if (window.top === window) return;
+  event.preventDefault();
+  target.scrollIntoView();
 }
+
+for (const link of document.links) link.addEventListener("click", follow);
+for (const kind of kinds) {
+  byId(kind).addEventListener("input", (event) => show(steps.sliders[kind][event.target.value], kind));
+}
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") document.querySelector(".zoom :checked")?.click();
+});
+byId("unfold").hidden = false;
+byId("unfold").addEventListener("click", () => {
+  for (const fold of document.querySelectorAll("details")) fold.open = true;
+});
 byId("back").addEventListener("click", () => show(steps.chosen));
 for (const button of document.querySelectorAll("[data-copies]")) {
-  button.hidden = !navigator.clipboard;
+  button.hidden = !navigator.clipboard || window.top !== window; // A frame may not use it.
   button.addEventListener("click", async () => {
     await navigator.clipboard.writeText(byId(button.dataset.copies).innerText);
     button.textContent = "Copied";

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweeps.evaluation.risks import RiskCurves
-from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, wrapped
+from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, WIDTH, chart, new_axes, wrapped
 from sweeps.report.formats import cell_text, shown
 from uqtrain.metrics.definitions import CALIBRATION
 
 Figures = Mapping[str, Any]  # Estimates by metric, perhaps as JSON.
 
-_PANELS_A_ROW = 4
+_PANELS_A_ROW = 2
 
 
 @chart
@@ -87,7 +87,7 @@ def _panels(
             axes.axvspan(*own.referred, color=PALETTE[4], alpha=0.15, linewidth=0, label="referred", zorder=0)
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), list(entries), loc="lower center", ncols=2 if len(risks) == 1 else len(entries))
+    figure.legend(entries.values(), list(entries), loc="lower center", ncols=2)
     return figure
 
 
@@ -97,15 +97,15 @@ def _short(name: str) -> str:
 
 def _grid(title: str, names: list[str], x: str, y: str) -> tuple[Figure, list[Axes]]:
     """Its margins are set in inches, since fitting them to so many panels is slow."""
-    names = [wrapped(name, 28) for name in names]
+    names = [wrapped(name, 24) for name in names]
     columns, rows = min(len(names), _PANELS_A_ROW), math.ceil(len(names) / _PANELS_A_ROW)
     heading = 0.15 * (1 + max(name.count("\n") for name in names))
-    width, height = 1 + 2.4 * columns, 0.95 + (2.3 + heading) * rows
+    width, height = WIDTH, 1.1 + (1.85 + heading) * rows
     figure = Figure(figsize=(width, height))
-    margins = {"left": 0.8 / width, "right": 1 - 0.15 / width, "top": 1 - (0.45 + heading) / height}
-    figure.subplots_adjust(**margins, bottom=0.85 / height, wspace=0.28, hspace=(0.4 + heading) / 1.9)
-    figure.suptitle(title, x=0.8 / width, y=1 - 0.08 / height, ha="left", size=10, weight="bold")
-    figure.supxlabel(x, y=0.35 / height, size=9)
+    margins = {"left": 0.7 / width, "right": 1 - 0.15 / width, "top": 1 - (0.45 + heading) / height}
+    figure.subplots_adjust(**margins, bottom=1 / height, wspace=0.3, hspace=(0.45 + heading) / 1.45)
+    figure.suptitle(title, x=0.7 / width, y=1 - 0.08 / height, ha="left", size=10, weight="bold")
+    figure.supxlabel(x, y=0.5 / height, size=9)
     figure.supylabel(y, x=0.08 / width, size=9)
     panels = [figure.add_subplot(rows, columns, number) for number in range(1, len(names) + 1)]
     for axes, name in zip(panels, names, strict=True):

@@ -1,6 +1,6 @@
 """What a report says of the risk, on test rows and on outside data."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from sweeps.evaluation.estimates import estimates
 from sweeps.evaluation.results import Setup
 from sweeps.evaluation.risks import RiskCurves, risk_views, risks_on_test
 from sweeps.report import risk_charts
+from sweeps.report.drawing import Chart
 from sweeps.report.formats import Amount, Table, shown
 from sweeps.report.vocabulary import unit_of
 from uqtrain.metrics import METRICS, Predictions
@@ -18,6 +19,11 @@ from uqtrain.metrics.calibration import risks_and_events
 from uqtrain.metrics.definitions import CALIBRATION
 
 OF_A_RISK = ("auroc", *CALIBRATION)
+_CAPTIONS = {
+    "calibration": "Above the diagonal the risks are too low, and below it too high. Bars are 95% intervals.",
+    "decision_curve": "Take the threshold from what acting costs. The model helps if it is above both lines there.",
+    "risks": "The less the two overlap, the better. The last bar includes all higher risks.",
+}
 
 
 class RisksOnTest:
@@ -26,11 +32,11 @@ class RisksOnTest:
     def __init__(self, setup: Setup) -> None:
         self._setup, self._views = setup, list(risk_views(setup))
 
-    def charts(self) -> dict[str, Callable[[], Figure]]:
+    def charts(self) -> dict[str, Chart]:
         def draw(name: str) -> Figure:
-            return _charts(self._curves, "test", self._figures)[name]()
+            return _charts(self._curves, "test", self._figures)[name].draw()
 
-        return {name: partial(draw, name) for name in _charts([], "test", []) if self._views}
+        return {name: Chart(partial(draw, name), caption) for name, caption in _CAPTIONS.items() if self._views}
 
     def tables(self) -> dict[str, Table]:
         if not self._views:
@@ -58,7 +64,7 @@ class RisksOnTest:
         return [estimates(self._setup, "test", view, OF_A_RISK) for view in self._views]
 
 
-def outside_charts(record: Mapping[str, Any]) -> dict[str, Callable[[], Figure]]:
+def outside_charts(record: Mapping[str, Any]) -> dict[str, Chart]:
     """Return those of what `validate` stored. Without labels, or from an earlier release, it has none."""
     if not (stored := record.get("risks")):
         return {}
@@ -75,11 +81,10 @@ def mean_events(predictions: Predictions) -> Amount:
     return Amount(sum(np.mean((part.weights * risks_and_events(part)[1]).sum(1)) for part in predictions.parts))
 
 
-def _charts(
-    curves: Sequence[RiskCurves], where: str, figures: Sequence[risk_charts.Figures]
-) -> dict[str, Callable[[], Figure]]:
-    return {
+def _charts(curves: Sequence[RiskCurves], where: str, figures: Sequence[risk_charts.Figures]) -> dict[str, Chart]:
+    drawn = {
         "calibration": partial(risk_charts.calibration, curves, where, figures),
         "decision_curve": partial(risk_charts.decision_curve, curves, where),
         "risks": partial(risk_charts.by_outcome, curves, where),
     }
+    return {name: Chart(drawn[name], caption) for name, caption in _CAPTIONS.items()}

@@ -1,6 +1,8 @@
 """The choice's test figures within groups of rows, with the same intervals as the whole."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +11,16 @@ from matplotlib.figure import Figure
 
 from sweeps.evaluation.estimates import design_of
 from sweeps.evaluation.results import Setup
-from sweeps.report.drawing import BLUE, GREY, chart, wrapped
-from sweeps.report.formats import Amount, Table, complement, per_thousand
+from sweeps.report.drawing import BLUE, GREY, WIDTH, Chart, chart, wrapped
+from sweeps.report.formats import Amount, Table, complement, in_thousands, per_thousand
 from sweeps.report.risks import OF_A_RISK, mean_events, risk_cells
 from sweeps.report.vocabulary import unit_of, vocabulary_of
+from sweeps.store.state import SweepState
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.intervals import interval_estimates, metric_values
 
 _GROUP, _MISSED = "group", "Missed per 1,000"
+_CAPTION = "With 95% intervals. The dotted line is everyone."
 
 
 def subgroups(setup: Setup, column: str, groups: pd.Categorical) -> Table:
@@ -55,16 +59,26 @@ def in_two(table: Table) -> list[Table]:
     ]
 
 
+def forest_plots(sweep: SweepState, tables: Callable[[], dict[str, Table]]) -> dict[str, Chart]:
+    """Return charts of the `subgroups` of each column, with two figures in each, so that a phone has room for it."""
+    pairs = {"subgroups": ("Accuracy", "USen"), "subgroups_referrals": ("Referred per 1,000", _MISSED)}
+    if sweep.manifest.task.n_outcomes == 2:
+        pairs |= {"subgroups": ("Sensitivity", "Specificity"), "subgroups_risks": ("AUROC", "O/E")}
+    captions = {"subgroups_referrals": f"Of {vocabulary_of(sweep).decisions}. {_CAPTION}"}
+    return {
+        name: Chart(partial(_forest_plot, tables, pair), captions.get(name, _CAPTION)) for name, pair in pairs.items()
+    }
+
+
 @chart
-def forest_plot(tables: dict[str, Table]) -> Figure:
-    """Of `subgroups` by column."""
+def _forest_plot(by_column: Callable[[], dict[str, Table]], metrics: tuple[str, str]) -> Figure:
+    tables = {column: in_thousands(table) for column, table in by_column().items()}
     rows = [(f"{column}: {row[_GROUP]}", row) for column, table in tables.items() for row in table.rows[:-1]]
     first = next(iter(tables.values()))
-    names = [wrapped(name, 40) for name, _ in rows]
-    metrics = [first.columns[2], "Sensitivity", "Specificity", "Referred", _MISSED, "O/E"]
-    metrics = [metric for metric in metrics if metric in first.columns]
+    names = [wrapped(name, 24) for name, _ in rows]
     lines = 1.6 + max(name.count("\n") for name in names)
-    figure = Figure(figsize=(max(10.5, 2 * len(metrics)), 1 + 0.15 * lines * len(rows)), layout="constrained")
+    figure = Figure(figsize=(WIDTH, 0.9 + 0.13 * lines * len(rows)), layout="constrained")
+    figure.suptitle("By subgroup, test", x=0.01, ha="left", size=10, weight="bold")
     panels = figure.subplots(1, len(metrics), sharey=True)
     for axes, metric in zip(panels, metrics, strict=True):
         found = [row[metric] for _, row in rows]
@@ -73,10 +87,10 @@ def forest_plot(tables: dict[str, Table]) -> Figure:
         axes.axvline(first.rows[-1][metric].mean, color=GREY, linestyle=":")
         for end in np.cumsum([len(table.rows) - 1 for table in tables.values()])[:-1]:
             axes.axhline(end - 0.5, color="#cccccc", linewidth=0.8)
-        axes.set_title(f"{metric}, test", size=9)
-        axes.locator_params("x", nbins=4)
+        axes.set_title(metric, size=9, weight="normal")
+        axes.locator_params("x", nbins=3)
         if metric == "O/E":  # A small group's interval has no upper bound, and would squeeze all others.
             axes.set_xlim(right=min(axes.get_xlim()[1], 2 * np.nanmax([1, *(each.mean for each in found)])))
-    panels[0].set_yticks(range(len(rows)), names)
+    panels[0].set_yticks(range(len(rows)), names, size=8)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     return figure

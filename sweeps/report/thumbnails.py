@@ -7,14 +7,14 @@ from sweeps.definition.reading import image_source
 from sweeps.definition.spec import Data
 from uqtrain.errors import InputError
 
-_SIDE = 200
+_SIDE = 512  # Enough to judge a label when it is enlarged.
 
 
 def thumbnails(data: Data, ids: Collection[str]) -> dict[str, bytes]:
     """JPEG files by id."""
     if data.images is None:
         return {}
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     from uqtrain.images.decoding import decode
     from uqtrain.images.listing import list_unlabelled
@@ -31,7 +31,8 @@ def thumbnails(data: Data, ids: Collection[str]) -> dict[str, bytes]:
         except (UnreadableError, OSError):
             continue
         if picture is not None:
-            buffer = io.BytesIO()
-            ImageOps.contain(Image.fromarray(as_8_bit(picture)), (_SIDE, _SIDE)).save(buffer, "JPEG")
+            buffer, image = io.BytesIO(), Image.fromarray(as_8_bit(picture))
+            image.thumbnail((_SIDE, _SIDE))
+            image.save(buffer, "JPEG")
             pictures[name] = buffer.getvalue()
     return pictures

@@ -7,6 +7,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from optuna.samplers import TPESampler
+from optuna.trial import TrialState
 from scipy.special import expit
 from scipy.stats import binomtest
 from sklearn import metrics as sk
@@ -14,13 +16,13 @@ from sklearn import metrics as sk
 import sweeps
 from sweeps.evaluation.columns import Columns
 from sweeps.evaluation.results import Results
-from sweeps.report import case_tables, curve_charts, glossary, rule_table, summary
+from sweeps.report import case_tables, choice_tables, curve_charts, glossary, privacy, rule_table, wording
 from sweeps.report.formats import risk_texts
 from sweeps.report.methods import methods
 from sweeps.report.subgroups import subgroups
 from sweeps.selection.choice import choose
 from sweeps.selection.verdict import Verdict
-from tests.support import NO_MLFLOW, command, run_here, visits, write_images
+from tests.support import NO_MLFLOW, command, films_with_findings, run_here, visits, write_images
 from uqtrain.metrics import METRICS
 
 
@@ -77,7 +79,7 @@ def test_the_curves_are_scikit_learns(one_seed):
 
 def test_the_answer_tells_overlooked_cases_from_false_alarms(one_seed, with_findings):
     def told(sweep):
-        return summary.in_plain_words(Verdict.of(choose(sweep)))
+        return wording.in_a_thousand(Verdict.of(choose(sweep)))
 
     tested = held_out(one_seed[1]).query("split == 'test'")
     kept = tested.query("label != prediction and not uncertain")
@@ -86,7 +88,7 @@ def test_the_answer_tells_overlooked_cases_from_false_alarms(one_seed, with_find
     assert f"{ill:.1f} overlooked “ill” cases and {healthy:.1f} false alarms" in told(one_seed[1])
     films = [with_findings.predictions(seed=seed).query("split == 'test'") for seed in range(3)]
     referred = np.mean([each.filter(like="uncertain_").any(axis=1).mean() for each in films])
-    assert f"{referred:.0%} of cases are referred for at least one finding" in told(Results.open(with_findings.folder))
+    assert f"a person must read {1000 * referred:.0f}" in told(Results.open(with_findings.folder))
 
 
 def test_every_confident_error_is_listed(clinic):
@@ -96,6 +98,19 @@ def test_every_confident_error_is_listed(clinic):
     assert len(rows) > 16
     assert {int(row["id"]): row["seeds wrong and certain"] for row in rows} == missed.to_dict()
     assert rows[0]["seeds wrong and certain"] == missed.max()
+    risks = cases[(cases["label"] != cases["prediction"]) & ~cases["uncertain"]].groupby("id")["p_ill"].mean()
+    assert {int(row["id"]): row["probability"] for row in rows} == pytest.approx(risks.to_dict(), abs=1e-6)
+
+
+def test_each_finding_has_its_ill_referred_overlooked_and_false_alarms(with_findings):
+    row = choice_tables.finding_outcomes(Verdict.of(choose(Results.open(with_findings.folder)))).rows[0]
+    by_seed = []
+    for seed in range(3):
+        films = with_findings.predictions(seed=seed).query("split == 'test'").dropna(subset="label_effusion")
+        ill, called, referred = (films[f"{kind}effusion"].astype(bool) for kind in ("label_", "", "uncertain_"))
+        by_seed.append(np.mean([ill, referred, ill & ~called & ~referred, ~ill & called & ~referred], 1))
+    found = [row[f"{name} per 1,000"] for name in ("Ill", "Referred", "Overlooked", "False alarms")]
+    assert (row["finding"], found) == ("effusion", pytest.approx(1000 * np.mean(by_seed, 0)))
 
 
 def test_a_requirement_is_shown_with_the_pooled_figure_that_it_is_judged_by(searched):
@@ -130,8 +145,44 @@ def test_the_methods_tell_what_was_run_and_cite_only_that(clinic, one_seed, with
     cited = re.findall(r"(\w+)(?: et al\.| and \w+)? (\d{4})\)", told.paragraph)
     assert {author for author, _ in cited} == {reference.split()[0] for reference in told.references}
     alone = of(one_seed[1]).paragraph
-    assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|for calibration", alone)
+    assert not re.search("group|network|torch|boosting|Optuna|baseline|weighted mean|reserved", alone)
     assert "Each finding had its own cut" in of(Results.open(with_findings.folder)).paragraph
+
+
+def test_the_methods_describe_each_part_of_a_blend_and_its_shares_add_up(clinic):
+    blend = next(config for config in clinic.configurations if config.blend)
+    told = methods(Verdict.of(choose(clinic).about(blend.id))).paragraph
+    shares = [float(share) for share in re.findall(r"([\d.]+)% from ", told)]
+    assert sum(shares) == pytest.approx(100)
+    assert shares == pytest.approx(100 * np.mean(blend.blend.weights, 0), abs=1)
+    assert "% from logistic regression (Pedregosa et al. 2011), at default settings" in told
+
+
+def test_the_methods_credit_the_parzen_estimator_only_with_what_it_proposed(searched, tmp_path, monkeypatch):
+    assert "proposed by random search" in (told := methods(Verdict.of(choose(searched))).paragraph)
+    assert "Parzen" not in told
+    proposed, sample = set(), TPESampler._sample
+
+    def noting(self, study, trial, *others):
+        proposed.add((len(study.get_trials(states=[TrialState.COMPLETE])), trial.number))
+        return sample(self, study, trial, *others)
+
+    monkeypatch.setattr(TPESampler, "_sample", noting)
+    space = {"hidden": [4], "epochs": 1, "learning_rate": {"low": 0.001, "high": 0.1, "log": True}}
+    keys = {"name": "s", "data": {"builtin": "moons"}, "seeds": 1, "baselines": ["logistic"], "space": space}
+    told = methods(Verdict.of(choose(run_here(keys | {"search": {"trials": 9, "wave": 2}}, tmp_path)))).paragraph
+    assert len(proposed) == 3
+    assert "of which 6 were drawn at random and 3 proposed by a tree-structured Parzen estimator" in told
+
+
+def test_the_methods_name_the_findings_that_were_excluded(tmp_path):
+    keys = {"name": "s", "task": "multilabel", "data": {}, "seeds": 1, "space": {"method": "logistic"}}
+    sweep = run_here(keys, tmp_path, films_with_findings(400, [0.4, 0.3, 0.01]))
+    told = methods(Verdict.of(choose(sweep))).paragraph
+    assert re.search(
+        r"We excluded the findings that too few patients had or lacked: nodule \(\d patients? with it\)\.", told
+    )
+    assert privacy.without_cases(sweep, sweep.manifest.notes) == sweep.manifest.notes
 
 
 def test_imported_models_are_named_and_not_described(tmp_path, monkeypatch):
@@ -153,7 +204,7 @@ def test_imported_models_are_named_and_not_described(tmp_path, monkeypatch):
     assert not re.search("We trained|gradient|Fine-tun|fine-tun|standardised|at random", told)
 
 
-def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_path):
+def test_it_shows_films_says_so_and_leaves_them_out_for_good_if_asked(page, tmp_path):
     films = write_images(tmp_path / "ward-7", 120)
     (films / "dark" / "jane-doe.png").write_bytes(b"no picture")
     keys = {
@@ -171,12 +222,55 @@ def test_it_says_that_it_holds_films_and_leaves_them_out_for_good_if_asked(tmp_p
         return [bool(re.search(mark, text)) for mark in marks]
 
     assert re.search(r"index.html holds \d+ images? of patients.*--no-cases", command("report", folder.path).err)
-    assert private() == [True] * 4
+    assert private() == [True, True, True, False]
+    page.goto((folder.report / "index.html").as_uri())
+    first, film = (
+        pd.read_csv(folder.report / "tables" / "confidently_wrong.csv").iloc[0],
+        page.locator(".pictures img").first,
+    )
+    assert f"risk {first['probability']:.3f}\n{first['id']}" in page.locator(".pictures figcaption").first.inner_text()
+    small = film.bounding_box()["height"]
+    film.click()
+    assert film.bounding_box()["height"] > 4 * small
+    page.keyboard.press("Escape")
+    assert film.bounding_box()["height"] == small
     assert "holds" not in command("report", folder.path, "--no-cases", "--column", "label").err
     assert private() == [False] * 4
     with warnings.catch_warnings(action="ignore"):  # That there is no MLflow.
         best = sweeps.load(folder.path).best(refer=0.1, save=True)
-    page = (folder.report / "index.html").read_text()
-    assert " to ".join(risk_texts(*best["referred_risks"])) in page
-    assert "By label" in page
+    text = (folder.report / "index.html").read_text()
+    assert " to ".join(risk_texts(*best["referred_risks"])) in text
+    assert "By label" in text
+    assert "cannot be read and are left out." in text
     assert private() == [False] * 4
+
+
+def test_leaving_the_cases_out_changes_nothing_else_and_refuses_a_column_that_names_them(tmp_path):
+    table = visits(200).assign(
+        record=[f"MRN-{row}" for row in range(200)], name=[f"N{row % 150}" for row in range(200)]
+    )
+    table.loc[0, "label"] = "unsure"
+    table.loc[2, [*"abcde", "site", "label"]] = table.loc[1, [*"abcde", "site", "label"]]
+    table.to_csv(tmp_path / "visits.csv", index=False)
+    data = {"table": tmp_path / "visits.csv", "id": "record", "group": "patient", "drop": "name", "target": "label"}
+    keys = {"name": "s", "data": data | {"recode": {"unsure": None}}, "seeds": 1, "space": {"method": "logistic"}}
+    sweep = sweeps.load(run_here(keys, tmp_path).folder.path)
+
+    def but_for_the_cases(page):
+        changing = r'(?s)base64,[^"]*|<script.*?</script>|<time>.*?</time>| <a class="private.*?</a>'
+        return re.sub(changing + r'|<div id="cases">.*?</section>| \(the first has the id MRN-2\)', "", page)
+
+    with pytest.warns(UserWarning, match="holds the ids"):
+        whole = sweep.report(columns="a").read_text()
+    shared = sweep.report(cases=False).read_text()
+    assert "By a." in shared and "Left out 1 row that data.recode marks as unknown" in shared
+    assert "the first has the id MRN-2" in whole
+    assert not any(
+        "MRN-" in file.read_text() for file in (sweep.folder / "report").rglob("*.*") if file.stem != "index"
+    )
+    assert not re.search(r"MRN-\d", shared)
+    assert but_for_the_cases(shared) == but_for_the_cases(whole)
+    for column in ("record", "patient", "name"):
+        with pytest.raises(sweeps.InputError, match=f"Column '{column}' names patients"):
+            sweep.report(columns=column)
+    assert (sweep.folder / "report" / "index.html").read_text() == shared

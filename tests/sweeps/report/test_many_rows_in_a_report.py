@@ -5,9 +5,9 @@ import re
 import pytest
 
 from sweeps.evaluation.results import Results
-from sweeps.report import contents, summary
+from sweeps.report.brief import Brief
+from sweeps.report.contents import Contents
 from sweeps.report.drawing import rendered
-from sweeps.report.risks import RisksOnTest
 from sweeps.selection.choice import choose
 from sweeps.selection.verdict import Verdict
 from uqtrain.metrics import predictions
@@ -21,15 +21,12 @@ def test_batches_change_nothing_that_is_shown(has_findings, clinic, with_finding
 
     def shown():
         results = Results.open(folder)
-        found = Verdict.of(choice := choose(results))
-        tables, figures = (
-            contents.tables(found, columns, cases=True) | RisksOnTest(choice.winner).tables(),
-            {name: draw() for name, draw in contents.charts_of(choice).items()},
-        )
+        contents = Contents(verdict := Verdict.of(choose(results)), columns)
+        charts = contents.charts().items()
         return (
-            summary.in_plain_words(found),
-            {name: table.markdown() for name, table in tables.items()},
-            {name: _RANDOM_IDS_AND_DATE.sub(b"", rendered(figure, "svg")) for name, figure in figures.items()},
+            Brief.of(verdict),
+            {name: table.markdown() for name, table in contents.tables().items()},
+            {name: _RANDOM_IDS_AND_DATE.sub(b"", rendered(chart.draw(), "svg")) for name, chart in charts},
         )
 
     at_once = shown()

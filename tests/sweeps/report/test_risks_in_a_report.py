@@ -54,7 +54,10 @@ def test_each_finding_has_its_own_curves_from_the_rows_in_which_it_is_known(with
     known = [each.dropna(subset="label_effusion") for each in on_test_rows(with_findings, 3)]
     expected = [net_benefit(each["label_effusion"].astype(bool), each["p_effusion"] >= 0.3, 0.3) for each in known]
     assert table.query("finding == 'effusion' and threshold == 0.3")["model"].item() == pytest.approx(np.mean(expected))
-    assert [axes.get_title("left") for axes in risks.charts()["calibration"]().axes] == ["effusion", "mass (<3 cm)"]
+    assert [axes.get_title("left") for axes in risks.charts()["calibration"].draw().axes] == [
+        "effusion",
+        "mass (<3 cm)",
+    ]
     films = pd.concat(known)
     assert films["p_effusion"].between(*risks_on_test(winner)[0].referred).equals(films["uncertain_effusion"])
 
