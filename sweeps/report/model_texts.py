@@ -42,7 +42,9 @@ def short_name(sweep: SweepState, config: Configuration) -> str:
 def model_text(sweep: SweepState, config: Configuration) -> str:
     """Return what it is, and the settings in which it differs from its peers."""
     if config.blend:
-        return f"a {config.label}"
+        kinds = {each.label for each in sweep.configurations if each.id in config.blend.parts}
+        is_cut_short = config.label.count("%") < len(kinds)  # Its label leaves out the slightest parts.
+        return f"a {config.label}{' and a little of others' * is_cut_short}"
     kind, varied = method_text(config.params), sweep.name(config).removeprefix(config.label).split()
     told = {"method", "members"} if "{members}" in _METHODS.get(config.params["method"], "") else {"method"}
     varied = [each for each in varied if each.partition("=")[0] not in told]

@@ -5,7 +5,7 @@ from statistics import fmean
 from sweeps.report.choice_tables import HEADLINE
 from sweeps.report.formats import Table, shown
 from sweeps.report.risks import risk_cells
-from sweeps.selection.checks import Check, Record, is_of  # noqa: F401
+from sweeps.selection.checks import Check, Record
 from uqtrain.errors import a_few, counted
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.definitions import CALIBRATION

@@ -1,6 +1,5 @@
 """The sentences that go with a verdict, for the terminal, the report and the model card alike."""
 
-from sweeps.report.rule_texts import rule_text
 from sweeps.report.vocabulary import unit_of, vocabulary_of
 from sweeps.selection.verdict import Verdict
 from uqtrain.errors import a_few, counted
@@ -89,17 +88,6 @@ def evidence(verdict: Verdict) -> str:
     where = f"at {len(verdict.sites)} held-out sites" if design.sites else "out of fold"
     chosen = "the choice of its rule" if verdict.choice.is_named else "the choice"
     return f"on {counted(verdict.patients, 'patient')} {where}, corrected for {chosen}"
-
-
-def opening(verdict: Verdict) -> str:
-    """Return what is chosen, without its figures or a full stop."""
-    choice = f"{verdict.winner.evaluation.name}, {rule_text(verdict.winner.rule, verdict.sweep.manifest.positive_name)}"
-    misses = f"misses {a_few(verdict.unmet, _MAX_NAMED)}"
-    if not verdict.choice.meets_requirements:
-        return f"Nothing meets the requirements. The nearest {f'{misses}. It ' * bool(verdict.unmet)}is {choice}"
-    if verdict.unmet:
-        return f"At its certified threshold the choice {misses}. It is {choice}"
-    return f"Choose {choice}"
 
 
 def remarks(verdict: Verdict, *, with_causes: bool = True) -> list[str]:

@@ -15,7 +15,7 @@ from optuna.trial import TrialState
 
 from sweeps.definition.dimensions import Choices, Dimension
 from sweeps.definition.space import Params, Space
-from sweeps.definition.spec import MAX_CONFIGURATIONS
+from sweeps.definition.spec import MAX_CONFIGURATIONS, Search
 from sweeps.evaluation.results import Results
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import ranked
@@ -41,7 +41,7 @@ def propose(results: Results, space: Space, count: int, wave: int) -> list[Param
     seed = int(np.random.SeedSequence([search.seed, wave]).generate_state(1)[0])
     samplers: list[BaseSampler] = [optuna.samplers.RandomSampler(seed)] * _REPEATS_BEFORE_LISTING
     if search.sampler == "tpe":
-        tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=min(10, max(5, search.wave)))
+        tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=startup_trials(search))
         samplers[:_REPEATS_BEFORE_RANDOM] = [tpe] * _REPEATS_BEFORE_RANDOM
     proposals: list[Params] = []
     with quiet():
@@ -52,6 +52,11 @@ def propose(results: Results, space: Space, count: int, wave: int) -> list[Param
     if len(proposals) < count and space.size <= MAX_CONFIGURATIONS:
         proposals += [params for params in space.grid() if space.id_of(params) not in seen]
     return proposals[:count]
+
+
+def startup_trials(search: Search) -> int:
+    """Return how many results the Parzen estimator needs. Until then it draws at random."""
+    return min(10, max(5, search.wave))
 
 
 def build_study(results: Results, space: Space) -> optuna.Study:

@@ -298,6 +298,8 @@ def _networks_lose(choice: Choice) -> Caveat | None:
     ours, theirs = (metric.sign * each.objective_values[0] for each in (networks[0], better[0]))
     names = _any_of([each.config.label for each in better])
     why = f"has validation {metric.title} {ours:.4f}, against {theirs:.4f}"
+    if choice.criteria.objectives[0] == "coverage":
+        why = f"refers {1000 * (1 - ours):.0f} per 1,000 validation rows, against {1000 * (1 - theirs):.0f}"
     if networks[0].broken:
         why = f"falls short of {a_few(networks[0].broken)}"
     return Caveat(f"No network beats {names}: the best {why}.", is_minor=True)

@@ -76,7 +76,7 @@ def store(sweep: SweepState, key: str, record: Record) -> None:
     sweep.folder.write_check(key, record | {"number": number})
 
 
-def is_of(record: Record, setup: Record) -> bool:
+def _is_of(record: Record, setup: Record) -> bool:
     """Return whether it judged this very model and rule, as `Setup.as_json` gives them."""
     return all(record.get(key) == setup.get(key) for key in _SUBJECT)
 
@@ -102,9 +102,9 @@ def _most_fitting(records: list[Record], setup: Setup) -> Check | None:
     if not found:
         return None
     record, own = max(
-        found, key=lambda each: (each[0].get("labelled", True), is_of(each[1], wanted), each[0] is each[1])
+        found, key=lambda each: (each[0].get("labelled", True), _is_of(each[1], wanted), each[0] is each[1])
     )
-    return Check(record if own is record else _with_first(record, own), record, is_of(own, wanted))
+    return Check(record if own is record else _with_first(record, own), record, _is_of(own, wanted))
 
 
 def _with_first(record: Record, own: Record) -> Record:

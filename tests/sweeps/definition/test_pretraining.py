@@ -14,10 +14,11 @@ import sweeps
 from sweeps.definition.pretraining import GENERAL_BACKBONE, leak_warnings, public_sets, saw_public_films
 from sweeps.definition.sweep_file import load_sweep
 from sweeps.evaluation.results import Results
-from sweeps.report.contents import checks
+from sweeps.report.check_sections import site_sections
 from sweeps.search.blending import _configuration
 from sweeps.selection.caveats import backbones_of
 from sweeps.selection.choice import choose
+from sweeps.selection.verdict import Verdict
 from tests.support import NO_MLFLOW, command, run_here
 from tests.uqtrain.images.samples import encoded, film, write
 from uqtrain.data import DEFAULT_BACKBONE
@@ -193,8 +194,8 @@ def test_validate_warns_of_an_outside_set_that_the_backbone_has_seen(tmp_path):
     assert sweep.validate(extracted(tmp_path / "own.npz", UUIDS, seed=1), quiet=True)["warnings"] == []
     assert NIH_WARNING in command("validate", sweep.folder, extracted(tmp_path / "nih.npz", NIH_NAMES, seed=2)).out
     results = Results.open(sweep.folder)
-    nih, _ = checks(results, choose(results), cases=False)
-    assert NIH_WARNING in nih["remarks"][0]
+    nih, _ = site_sections(Verdict.of(choose(results)), cases=False)
+    assert NIH_WARNING in " ".join(nih.remarks)
 
 
 @pytest.mark.parametrize(("name", "is_public"), [("nih", True), ("cxr", False), ("ct", False)])

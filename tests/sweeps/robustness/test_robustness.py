@@ -111,7 +111,7 @@ def test_validate_gives_what_each_seeds_export_would_and_reaches_the_report_and_
     for each in [found, *found["baselines"]]:
         assert logged()[each["config_id"]] == each["metrics"]["accuracy"]["mean"]
     sweep.best(refer=0.4, save=True)
-    assert "of another choice" in report.read_text()
+    assert "under an earlier rule" in report.read_text()
     assert logged()[found["config_id"]] == found["metrics"]["accuracy"]["mean"]
 
 
@@ -140,7 +140,7 @@ def test_stress_begins_with_the_test_figures_and_the_guard_catches_another_unit(
     )
     assert worst["missed"] < clean["missed"] / 4 < worst["missed_without_guard"]
     assert [each["config_id"] for each in found["runners_up"]] == [row["config_id"] for row in best["leaderboard"][1:3]]
-    assert "Errors missed as the damage grows" in sweeps.load(clinic_copy).report().read_text()
+    assert "Referrals and missed errors as the damage grows" in sweeps.load(clinic_copy).report().read_text()
     client, runs = mlflow_runs(f"sqlite:///{clinic_copy.parent}/mlflow.db", "clinic")
     (winner,) = [run for run in runs if "winner" in run.data.tags]
     history = sorted(client.get_metric_history(winner.info.run_id, "stress.unit.missed"), key=lambda point: point.step)
