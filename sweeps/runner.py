@@ -17,6 +17,7 @@ from sweeps.display import Display
 from sweeps.environment import machine_memory
 from sweeps.errors import UnfinishedError
 from sweeps.evaluation.results import Results
+from sweeps.predictors import store_predictors
 from sweeps.report import freshness
 from sweeps.representations import check_backbones
 from sweeps.scheduling.preparation import prepare_problem, read_images
@@ -73,6 +74,9 @@ def run_sweep(
                 display.note(note)
             follower.begin()
             results = _train(sweep, inputs, folder, session, follower)
+            if spec.search.effects and time.monotonic() < deadline:
+                display.step("Weighing the predictors")
+                store_predictors(results)
             freshness.refresh(results)
             follower.wind_up()
             session.close()
@@ -93,10 +97,11 @@ def run_sweep(
 def require_finished(results: SweepState) -> None:
     """A configuration that diverged is a result, and so is a time budget that let any finish."""
     states = [results.state(config) for config in results.configurations]
-    if crashed := [config for config in results.wanted() if config.stopped == "crashed"]:
+    variants = [config for config in results.variants if not config.retired and results.spec.search.effects]
+    if crashed := [config for config in [*results.wanted(), *variants] if config.stopped == "crashed"]:
         raise UnfinishedError(
-            f"{len(crashed)} of {len(states)} configurations crashed, the first with: {crashed[0].cause}\n"
-            f"The details are in {results.folder.log}. The same command tries them again."
+            f"{len(crashed)} of {len(states) + len(variants)} configurations crashed, the first with: "
+            f"{crashed[0].cause}\nThe details are in {results.folder.log}. The same command tries them again."
         )
     if "finished" not in states:
         causes = [config.cause for config in results.configurations if config.cause]
@@ -143,7 +148,7 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
     for note in results.provenance_notes():
         display.note(note)
     if overran := {block.config_id for block in planner.running}:
-        names = "; ".join(results.name(config) for config in results.configurations if config.id in overran)
+        names = "; ".join(results.name(c) for c in [*results.configurations, *results.variants] if c.id in overran)
         display.note(f"These were still running well after the time budget, and were stopped: {names}.")
     if not planner.finished:
         display.note("The time budget is spent. The same command goes on from here.")

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sweeps.store.state import SweepState
 from uqtrain.data.columns import name_words
+from uqtrain.data.layout import Layout
 from uqtrain.data.numerals import parse_numbers
 from uqtrain.data.spelling import find_column
 from uqtrain.errors import InputError
@@ -80,6 +81,14 @@ class Columns:
     @cached_property
     def _stored_features(self) -> np.ndarray:
         return self._sweep.folder.read_features(self._sweep.manifest)[0]
+
+
+def table_layout(sweep: SweepState) -> Layout | None:
+    """Return the columns behind the features, or None unless those are a table's and the sweep has them."""
+    encoder = sweep.manifest.encoder
+    if sweep.manifest.imported or encoder.backbone or not encoder.columns:
+        return None
+    return encoder.layout(sum(len(entry.get("categories", [""])) for entry in encoder.columns))
 
 
 def _binned(numbers: np.ndarray) -> pd.Categorical:

@@ -37,6 +37,21 @@ class Difference:
     probability_of_improvement: float
 
 
+class Allowance(NamedTuple):
+    """What a difference's interval must allow for, besides the rows and the seeds.
+
+    Attributes:
+        error: Another estimate of its error, of which the wider counts.
+        tilt: The most by which a choice may have moved it, in standard errors.
+    """
+
+    error: SamplingDistribution = SamplingDistribution(0, math.inf)
+    tilt: float = 0
+
+
+_NO_ALLOWANCE = Allowance()
+
+
 class MajorityClass(NamedTuple):
     name: str
     figures: dict[str, Estimate]
@@ -94,7 +109,11 @@ def design_of(setup: Setup, split: SplitName) -> Design:
 
 
 def paired_differences(
-    first: Predictions, second: Predictions, design: Design, metrics: Sequence[str]
+    first: Predictions,
+    second: Predictions,
+    design: Design,
+    metrics: Sequence[str],
+    allowance: Allowance = _NO_ALLOWANCE,
 ) -> dict[str, Difference]:
     """Of two configurations, each at a single threshold, over the seeds that both have. The design is of either."""
     seeds, rows = map(min, first.weights.shape, second.weights.shape)
@@ -102,7 +121,7 @@ def paired_differences(
     ones, others = (metric_values(side, metrics) for side in sides)
     leads = {name: ones[name] - others[name] for name in metrics}
     found = variances(sides, replace(design, groups=design.groups[..., :rows]), leads)
-    tests = {name: _test(METRICS[name], ones[name], others[name], found.get(name)) for name in metrics}
+    tests = {name: _test(METRICS[name], ones[name], others[name], found.get(name), allowance) for name in metrics}
     adjusted = holm(np.array([p_value for _, p_value in tests.values()]))
     return {
         name: Difference(
@@ -129,15 +148,19 @@ def _share_better(metric: Metric, one: np.ndarray, other: np.ndarray) -> float:
     return float(defined_mean((1 + np.sign(metric.merit(one) - metric.merit(other))) / 2))
 
 
-def _test(metric: Metric, one: np.ndarray, other: np.ndarray, variance: Variance | None) -> tuple[Estimate, float]:
+def _test(
+    metric: Metric, one: np.ndarray, other: np.ndarray, variance: Variance | None, allowance: Allowance
+) -> tuple[Estimate, float]:
     """The interval leaves out 0 exactly when the p-value is below 0.05."""
     leads = one - other
     if variance is None:
         return estimate_between(leads, np.nan, np.nan), np.nan
     mean = float(defined_mean(leads))
     error = _sampling_distribution(variance, sparse=_is_sparse(metric, one, other, variance))
-    # Either side's bias may be all there or not at all, so the unbiased lead lies between these.
-    least, most = mean - variance.biases[0], mean + variance.biases[1]
+    error = max(error, allowance.error, key=lambda each: each.quantile(0.975))
+    tilt = allowance.tilt * error.standard_error
+    # Each bias may be all there or not at all, so the unbiased lead lies between these.
+    least, most = mean - variance.biases[0] - max(tilt, 0), mean + variance.biases[1] - min(tilt, 0)
     widest = metric.bounds[1] - metric.bounds[0]
     low, high = max(-widest, least + error.quantile(0.025)), min(widest, most + error.quantile(0.975))
     return estimate_between(leads, low, high), error.p_value(max(least, 0) + min(most, 0))

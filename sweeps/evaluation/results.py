@@ -69,6 +69,7 @@ class Evaluation:
         by_fold: Whether each fold has figures of its own. Otherwise the folds of a repeat are pooled, and the first
             axis of the validation arrays is of repeats.
         without: The part of the patients whose rows do not count, so that a choice can be judged on them.
+        parts: Each row's part, where those are not the folds or the sites.
         recalibrations: For each label of a row. They correct the stored probabilities before anything is judged.
     """
 
@@ -85,6 +86,7 @@ class Evaluation:
     by_fold: bool = False
     without: int | None = None
     recalibrations: tuple[Recalibration, ...] = ()
+    parts: np.ndarray | None = None
 
     @cached_property
     def findings(self) -> dict[str, "Evaluation"]:
@@ -151,6 +153,19 @@ class Evaluation:
         for each in found:
             vars(each)["part_of_row"] = self.part_of_row
         return found
+
+    @cached_property
+    def jackknife_parts(self) -> np.ndarray:
+        """Each row's part. In a single repeat these are the folds, as nothing else shows the luck of their models."""
+        folds, groups = self.sweep.manifest.design.folds, self.sweep.groups
+        if folds > 1 and self.seeds < 2 * folds:
+            return self.part_of_row
+        return (np.random.default_rng(0).permutation(groups.max() + 1) % _MAX_PARTS)[groups]
+
+    def jackknifed(self) -> list["Evaluation"]:
+        """Return it without each of the `jackknife_parts` in turn, or nothing if there is only one."""
+        parts = self.jackknife_parts
+        return [replace(self, parts=parts, without=part) for part in range(parts.max() + 1) if parts.max()]
 
     def outcomes(self) -> list[Outcome]:
         """By seed."""
@@ -354,7 +369,8 @@ def _read(sweep: SweepState, block: StoredBlock) -> tuple[int, dict[int, Outcome
 
 def _outcomes(sweep: SweepState, config_id: str, seeds: range) -> Iterator[tuple[int, Outcome]]:
     """A block at a time, in no order."""
-    for block in sweep.blocks(next(config for config in sweep.configurations if config.id == config_id)):
+    config = next(config for config in [*sweep.configurations, *sweep.variants] if config.id == config_id)
+    for block in sweep.blocks(config):
         if any(seed in seeds for seed in block.seeds):
             yield from ((seed, outcome) for seed, outcome in _read(sweep, block)[1].items() if seed in seeds)
 
@@ -365,7 +381,8 @@ def _predictions(evaluation: Evaluation, split: SplitName, view: str) -> Predict
         _predictions.cache_clear()
     outputs, rows, weights = evaluation._stacked(split)
     if evaluation.without is not None:
-        weights = weights * (evaluation.part_of_row[rows] != evaluation.without)
+        parts = evaluation.part_of_row if evaluation.parts is None else evaluation.parts
+        weights = weights * (parts[rows] != evaluation.without)
     return evaluation.judge(outputs, evaluation.sweep.labels[rows], weights, view)
 
 

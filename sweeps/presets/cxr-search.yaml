@@ -22,5 +22,6 @@ search:
   trials: 40
   blend: true
   recalibrate: true
+  effects: true
   objective: uacc
   require: [usen>=0.5]

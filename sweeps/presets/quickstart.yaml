@@ -20,3 +20,4 @@ search:
   trials: 8
   blend: true
   recalibrate: true
+  effects: true

@@ -70,14 +70,6 @@ def accuracy_against_uacc(finalists: Sequence[Candidate], behind: Sequence[Candi
 
 
 @chart
-def importance_bars(importances: dict[str, float], metric: str) -> Figure:
-    figure, axes = new_axes("Which settings matter", fitted=True)
-    axes.barh(list(importances)[::-1], list(importances.values())[::-1], color=BLUE, height=0.6)
-    axes.set_xlabel(f"Optuna's importance for {METRICS[metric].title}")
-    return figure
-
-
-@chart
 def stress_chart(record: dict[str, Any]) -> Figure:
     """A panel for each corruption, from clean rows to the worst."""
     names = list(dict.fromkeys(shift["name"] for shift in record["shifts"][1:]))

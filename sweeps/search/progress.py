@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from sweeps.display import duration
 from sweeps.evaluation.results import Results
 from sweeps.search.blocks import Block
+from sweeps.search.variants import variant_seeds
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Criteria
 from sweeps.store.records import Progress
+from uqtrain.learners import LEARNERS
 from uqtrain.metrics.statistics import defined_mean
 
 
@@ -31,16 +33,36 @@ class ProgressMeter:
         results, fraction = self._results, self._fraction()
         gained = fraction - self._first_fraction
         settled = sum(results.state(config) != "waiting" for config in results.wanted())
+        variants = self._variant_shares()
         return Progress(
             fraction=fraction,
             seconds_left=(time.monotonic() - self._started) * (1 - fraction) / gained if gained > 0.02 else None,
-            settled=settled,
-            trials=max(results.manifest.trials, len(results.wanted())),
+            settled=settled + variants.count(1),
+            trials=max(results.manifest.trials, len(results.wanted())) + len(variants),
             best=self._best(),
             races=results.spec.search.races,
         )
 
     def _fraction(self) -> float:
+        """Any variants are taken to be as many as the configurations, since they are planned only at the end."""
+        results, searched, variants = self._results, self._searched_fraction(), self._variant_shares()
+        if not results.spec.search.effects or (searched == 1 and not variants):
+            return searched
+        weight = variant_seeds(results) / results.spec.seeds
+        varied = sum(variants) / len(variants) if searched == 1 else 0
+        return (searched + weight * varied) / (1 + weight)
+
+    def _variant_shares(self) -> list[float]:
+        """How much of each is done. One that crashed is tried again."""
+        results, shares = self._results, []
+        for variant in results.variants if results.spec.search.effects else []:
+            learner = LEARNERS.get(variant.params["method"])
+            seeds = variant_seeds(results, is_costly=bool(learner and learner.is_costly))
+            if not variant.retired:
+                shares.append(1 if variant.stopped == "diverged" else min(1, results.seeds(variant) / seeds))
+        return shares
+
+    def _searched_fraction(self) -> float:
         """Of the estimated cost, taking configurations not yet proposed to be like those that are."""
         results = self._results
         done = total = 0.0

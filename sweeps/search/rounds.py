@@ -9,6 +9,7 @@ from sweeps.evaluation.results import Results
 from sweeps.search.blending import add_blend
 from sweeps.search.racing import rungs, survivors
 from sweeps.search.study import propose
+from sweeps.search.variants import plan_variants, variant_seeds
 from sweeps.store.records import NO_WAVE, Configuration
 from uqtrain.learners import get_learner
 
@@ -49,6 +50,11 @@ def rounds(results: Results, space: Space, cost: Callable[[Params], float]) -> I
     yield baselines
     if search.blend:
         add_blend(results)
+    if search.effects:
+        variants = plan_variants(results, space, cost)
+        for is_costly in (False, True):
+            own = [config for config in variants if get_learner(config.params["method"]).is_costly == is_costly]
+            yield Round(own, variant_seeds(results, is_costly=is_costly))
 
 
 def _climb(
@@ -77,11 +83,12 @@ def _reconcile(results: Results, space: Space, cost: Callable[[Params], float]) 
         space.id_of(params): params for params in (space.complete({"method": each}) for each in results.spec.baselines)
     }
     known = {config.id for config in results.configurations}
-    results.configurations += [
+    added = [
         Configuration(id=key, label=params["method"], params=params, wave=NO_WAVE, cost=cost(params))
         for key, params in baselines.items()
         if key not in known
     ]
+    _admit(results, added)
     for config in results.configurations:
         config.baseline = config.id in baselines
         config.retired = not config.baseline and space.branch_of(config.params) is None
@@ -111,9 +118,16 @@ def _waves(results: Results, space: Space, cost: Callable[[Params], float]) -> I
             for p in proposals
         ]
         wanted += added
-        results.configurations += added
+        _admit(results, added)
         results.save_configurations()
         yield added
+
+
+def _admit(results: Results, configs: list[Configuration]) -> None:
+    """One that was a variant until now competes like any other, with the seeds that it has."""
+    results.configurations += configs
+    ids = {config.id for config in configs}
+    results.variants = [variant for variant in results.variants if variant.id not in ids]
 
 
 def _race(

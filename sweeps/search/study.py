@@ -1,4 +1,4 @@
-"""Optuna's proposals and importances. Its study is rebuilt from the folder each time, so the two cannot disagree."""
+"""Optuna's proposals. Its study is rebuilt from the folder each time, so the two cannot disagree."""
 
 import math
 import warnings
@@ -23,8 +23,6 @@ from sweeps.selection.criteria import Criteria
 from sweeps.store.records import Configuration
 
 _REPEATS_BEFORE_RANDOM, _REPEATS_BEFORE_LISTING = 10, 200
-MIN_CONFIGURATIONS = 6
-_MAX_CATEGORIES = 6
 
 
 def propose(results: Results, space: Space, count: int, wave: int) -> list[Params]:
@@ -150,37 +148,3 @@ def quiet() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(before)
-
-
-def importances(candidates: Sequence[Candidate]) -> dict[str, float]:
-    """For the first objective, greatest first. Empty if there is too little to tell from.
-
-    It reads the stored settings and not the space, so that it needs none of the user's own modules.
-    """
-    searched = [c for c in candidates if not c.config.baseline and not c.config.blend]
-    scored = [(c.config.params, c.objective_values[0]) for c in searched if math.isfinite(c.objective_values[0])]
-    values: dict[str, set[Any]] = {}
-    for params, _ in scored:
-        for name, value in params.items():
-            values.setdefault(name, set()).add(_plain(value))
-    distributions = {name: _distribution_of_values(seen) for name, seen in values.items() if len(seen) > 1}
-    if len(scored) < MIN_CONFIGURATIONS or len(distributions) < 2 or len({m for _, m in scored}) < 2:
-        return {}
-    with quiet():
-        study = optuna.create_study(direction="maximize")
-        for params, objective_value in scored:
-            own = {name: distribution for name, distribution in distributions.items() if name in params}
-            drawn = {name: _plain(params[name]) for name in own}
-            study.add_trial(optuna.trial.create_trial(params=drawn, distributions=own, value=objective_value))
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-        return optuna.importance.get_param_importances(study, evaluator=evaluator)
-
-
-def _plain(value: Any) -> Any:
-    return str(value) if isinstance(value, list) else value
-
-
-def _distribution_of_values(seen: set[Any]) -> BaseDistribution:
-    if len(seen) <= _MAX_CATEGORIES or any(isinstance(value, str) for value in seen):
-        return CategoricalDistribution(sorted(seen, key=str))
-    return FloatDistribution(min(seen), max(seen), log=0 < min(seen) < max(seen) / 30)
