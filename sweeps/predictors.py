@@ -8,6 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from sweeps.definition.split_design import OUT_OF_FOLD_INFLATION
+from sweeps.display import Display
 from sweeps.evaluation.columns import table_layout
 from sweeps.evaluation.estimates import paired_differences
 from sweeps.evaluation.results import Evaluation, Results
@@ -21,6 +23,7 @@ from uqtrain.learner import Fitted, Hardware
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.metrics import Predictions
 from uqtrain.metrics.statistics import Estimate
+from uqtrain.metrics.variance import Design
 from uqtrain.outputs import Outputs
 from uqtrain.problem import Problem
 
@@ -28,21 +31,24 @@ MAX_COLUMNS = 200  # With more, no column is shuffled.
 _MAX_SEEDS, _SECONDS = 10, 10.0  # Fewer seeds are fitted if these would take longer, but at least one.
 _SHUFFLED_ROWS, _FEWEST_ROWS = 30_000, 500  # Over all columns; and for each, if there are as many.
 _MAX_SHUFFLES = 3
+_LOGISTIC = {"method": "logistic"}
 _METRICS = ("brier", "auroc")
 
 Models = dict[tuple[str, int], Fitted]  # By configuration and seed.
 
 
-def store_predictors(results: Results) -> None:
+def store_predictors(results: Results, display: Display) -> None:
     """Store them for the winner by the current rules, unless they are stored or the data is no table."""
     if (layout := table_layout(results)) is None or not results.trained():
         return
     winner = choose(results).leader.evaluation
-    folds = results.manifest.design.folds
-    count = min(winner.seeds, _MAX_SEEDS, folds if folds > 1 else _MAX_SEEDS, int(_SECONDS / winner.config.cost) or 1)
+    folds, logistic = results.manifest.design.folds, settings_of(_LOGISTIC)
+    cost = winner.config.cost + get_learner(logistic.method).seconds(stored_problem(results, [0]), logistic)
+    count = min(winner.seeds, _MAX_SEEDS, folds if folds > 1 else _MAX_SEEDS, max(1, int(_SECONDS / cost)))
     stored = Predictors.read(results.folder)
     if stored and (stored.config_id, stored.seeds) == (winner.config.id, count):
         return
+    display.step("Shuffling each predictor")
     seeds, problem = range(count), stored_problem(results, range(count))
     rows, importances, models = 0, dict[str, dict[str, Estimate]](), Models()
     if len(layout.names) <= MAX_COLUMNS:
@@ -89,21 +95,21 @@ def _importances(
         return replace(found, thresholds=found.thresholds[:1])
 
     intact = judged(problem.features[rows])
-    design = replace(sweep.manifest.design.sampling("validation", sweep.groups[rows][None]), overlap=None)
+    design = Design(sweep.groups[rows], inflation=OUT_OF_FOLD_INFLATION if len(problem.splits) > 1 else 1)
     importances = {}
     for column, name in enumerate(layout.names):
         shuffled = judged(np.where(layout.owners == column, problem.features[donors], problem.features[rows]))
-        found = paired_differences(shuffled, intact, replace(design, groups=sweep.groups[rows]), _METRICS)
+        found = paired_differences(shuffled, intact, design, _METRICS)
         importances[name] = {metric: each.difference for metric, each in found.items()}
     return len(np.unique(rows)), importances
 
 
 def _coefficients(results: Results, problem: Problem, models: Models) -> np.ndarray:
     """Of logistic regression at its defaults, which is the baseline if the sweep has that."""
-    settings, by_seed = settings_of({"method": "logistic"}), []
+    settings, by_seed = settings_of(_LOGISTIC), []
     key = next((config.id for config in results.configurations if config.params == settings.params()), "")
     missing = [seed for seed in problem.splits if (key, seed) not in models]
-    fitted = dict(zip(missing, get_learner("logistic").fit(problem, settings, missing, Hardware()), strict=True))
+    fitted = dict(zip(missing, get_learner(settings.method).fit(problem, settings, missing, Hardware()), strict=True))
     for seed, split in problem.splits.items():
         arrays, scaling = (fitted.get(seed) or models[key, seed]).arrays(), split.preprocessor
         heads = range(len(arrays["temperatures"]))

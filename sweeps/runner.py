@@ -75,8 +75,7 @@ def run_sweep(
             follower.begin()
             results = _train(sweep, inputs, folder, session, follower)
             if spec.search.effects and time.monotonic() < deadline:
-                display.step("Weighing the predictors")
-                store_predictors(results)
+                store_predictors(results, display)
             freshness.refresh(results)
             follower.wind_up()
             session.close()

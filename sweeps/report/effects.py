@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,19 +11,25 @@ from matplotlib.figure import Figure
 
 from sweeps.evaluation.results import Results
 from sweeps.report.drawing import BLUE, GREY, ORANGE, chart, wrapped
-from sweeps.report.formats import Table, shown
-from sweeps.report.wording import all_of
+from sweeps.report.formats import Small, Table, shown
+from sweeps.report.wording import all_of, metric_word
 from sweeps.selection.choice import Choice
 from sweeps.selection.contrasts import Contrast, is_network
 from sweeps.selection.criteria import Criteria
 from sweeps.selection.effects import Effect, Effects
 from uqtrain.errors import a_few, counted
 from uqtrain.metrics import METRICS
+from uqtrain.metrics.statistics import Estimate
 
-NONE_VARIED = "No setting was varied alone. To see their effects, run the sweep again with search.effects: true."
+NONE_VARIED = "No setting was varied alone. To vary those of the space, run the sweep with search.effects: true."
 _MAX_LETTERS, _MAX_NAMED = 200, 3
 _SETTING_WORDS = {"method": "the method", "members": "the ensemble's size", "hidden": "the layers"}
-_METRIC_WORDS = {"coverage": "the share answered", "missed": "the share missed", "accuracy": "accuracy"}
+_METRIC_WORDS = {"coverage": "the share answered", "missed": "the share missed"}
+_MARKS: dict[str, dict[str, Any]] = {
+    "better": {"color": BLUE},
+    "worse": {"color": ORANGE},
+    "unclear": {"color": GREY, "markerfacecolor": "white"},
+}
 _COLUMNS = ["setting", "value", "difference", "low", "high"]
 
 
@@ -37,16 +44,28 @@ def effects_sentence(choice: Choice) -> str | None:
 def effects_paragraph(choice: Choice) -> str:
     """Return a sentence for each metric, and one on any change that failed to train."""
     if not (effects := effects_of(choice)).contrasts:
-        return "" if choice.results.manifest.imported or choice.results.spec.search.effects else NONE_VARIED
+        manifest = choice.results.manifest
+        return "" if manifest.imported or manifest.fixed_comparison or manifest.spec.search.effects else NONE_VARIED
     told = [effects.metrics[0], *(name for name in effects.metrics[1:] if any(e.is_clear for e in effects.on(name)))]
     failed = [f"Training failed with {a_few([*map(_change, effects.failed)], 8)}."] if effects.failed else []
     return " ".join([*(_sentence(effects, metric, named=8) for metric in told), *failed])
 
 
+def effects_methods(choice: Choice) -> list[str]:
+    """Return the sentences for a paper's methods, if the sweep varied any setting."""
+    if not choice.results.spec.search.effects or not (effects := effects_of(choice)).contrasts:
+        return []
+    return [
+        f"We then changed one setting of the best {_kind(effects)} at a time, in "
+        f"{counted(len(effects.contrasts), 'comparison')} on paired seeds and validation cases, which had no part in "
+        "the choice. Their intervals were widened for its having been picked, and we applied Holm's correction."
+    ]
+
+
 def effects_frame(choice: Choice) -> pd.DataFrame:
     """Return the rows of `effects.csv`, and its first columns even if there are none."""
     table = effect_tables(choice).get("effects")
-    return table.frame() if table else pd.DataFrame(columns=_COLUMNS)
+    return table.frame() if table else pd.DataFrame(columns=[*_COLUMNS, "metric", "clear"])
 
 
 def effect_tables(choice: Choice) -> dict[str, Table]:
@@ -55,12 +74,18 @@ def effect_tables(choice: Choice) -> dict[str, Table]:
     return {"effects": _for_programs(effects), "ablation": _ablation(effects)} if effects.contrasts else {}
 
 
-def effect_charts(choice: Choice) -> dict[str, Callable[[], Figure]]:
-    """Return what draws the chart, by the names of its files. `importances` is its name in the first release."""
+def effect_charts(choice: Choice) -> dict[str, tuple[Callable[[], Figure], str]]:
+    """Return what draws each chart, with its caption, by the name of its file.
+
+    `effects` is the objective's. `importances` is the same under the name that the first release gave its chart.
+    """
     effects, manifest = effects_of(choice), choice.results.manifest
-    if effects.contrasts:
-        return dict.fromkeys(["effects", "importances"], partial(_chart, effects))
-    return {} if manifest.imported or manifest.fixed_comparison else {"importances": _empty_chart}
+    if not effects.contrasts:
+        return {} if manifest.imported or manifest.fixed_comparison else {"importances": (_empty_chart, NONE_VARIED)}
+    objective, *others = effects.metrics
+    metrics = {"effects": objective, "importances": objective} | {f"effects_{name}": name for name in others}
+    caption = f"Each change to the best {_kind(effects)}, on validation rows, with its 95% interval."
+    return {name: (partial(_chart, effects, metric), caption) for name, metric in metrics.items()}
 
 
 def effects_of(choice: Choice) -> Effects:
@@ -77,7 +102,7 @@ def _effects(results: Results, criteria: Criteria, stored: object) -> Effects:
 
 def _sentence(effects: Effects, metric: str, named: int) -> str:
     """It names so many of the clear changes, greatest first and one for each setting, and as many idle settings."""
-    found, word = effects.on(metric), _METRIC_WORDS.get(metric, METRICS[metric].title)
+    found, word = effects.on(metric), _METRIC_WORDS.get(metric, metric_word(metric))
     greatest: dict[str, Effect] = {}
     for effect in sorted(found, key=lambda each: -abs(each.change.difference.mean)):
         if effect.is_clear:
@@ -160,25 +185,28 @@ def _for_programs(effects: Effects) -> Table:
 def _ablation(effects: Effects) -> Table:
     rows = []
     for place, contrast in enumerate(effects.contrasts):
-        row: dict[str, Any] = {"change": _label(effects, contrast)}
+        row: dict[str, Any] = {"change": " ".join(_label(effects, contrast))}
         for metric in effects.metrics:
             change, title = effects.on(metric)[place].change, METRICS[metric].title
-            row |= {title: shown(metric, change.first)} if metric == effects.metrics[0] else {}
-            row[f"change: {title}"] = shown("missed" if metric == "brier" else metric, change.difference)
+            row |= {title: _precise(metric, change.first)} if metric == effects.metrics[0] else {}
+            row[f"change: {title}"] = _precise(metric, change.difference)
         rows.append(row)
     return Table("One setting at a time", _caption(effects), rows)
 
 
-def _label(effects: Effects, contrast: Contrast) -> str:
-    """With the settings that a new method brings, and the method that is varied if it is not the best network's."""
-    base, changed = contrast.base, contrast.changed
-    brought = [
-        f"{name} = {_value(changed.params[name])}"
-        for name in ["members"]
-        if name in changed.params.keys() - base.params
-    ]
-    on = "" if base is effects.best else f", in {base.params['method']}"
-    return f"{_change(contrast)}{''.join(f' with {each}' for each in brought)} (from {_value(contrast.base_value)}{on})"
+def _precise(metric: str, figure: float | Estimate) -> Any:
+    """Brier scores differ by so little that they need a fourth decimal."""
+    if metric != "brier":
+        return shown(metric, figure)
+    return replace(figure, mean=Small(figure.mean)) if isinstance(figure, Estimate) else Small(figure)
+
+
+def _label(effects: Effects, contrast: Contrast) -> tuple[str, str]:
+    """Return the change, with the size of any ensemble that it brings, and then what it was made from."""
+    base, changed = contrast.base.params, contrast.changed.params
+    size = f" of {changed['members']}" if "members" in changed and "members" not in base else ""
+    method = "" if contrast.base is effects.best else f", in {base['method']}"
+    return _change(contrast) + size, f"(from {_value(contrast.base_value)}{method})"
 
 
 def _caption(effects: Effects) -> str:
@@ -188,42 +216,32 @@ def _caption(effects: Effects) -> str:
     return (
         f"Validation figures with one setting changed, less those of the best {_kind(effects)}, "
         f"{results.name(effects.best)}, over {over}. A setting that it lacks is changed in the best that has it. Each "
-        "has its own best rule, so a requirement holds its figure nearly still. The 95% intervals allow for the best "
-        "having been picked, which makes changes look worse than they are."
+        "has its own best rule. Having been picked flatters the best, and the 95% intervals allow for that."
     )
 
 
 @chart
-def _chart(effects: Effects) -> Figure:
-    names = [wrapped(_label(effects, each), 30) for each in effects.contrasts]
-    line = 0.08 + 0.13 * (1 + max(name.count("\n") for name in names))
-    figure = Figure(figsize=(2.6 + 1.9 * len(effects.metrics), 1.3 + line * len(names)), layout="constrained")
-    figure.suptitle(f"One setting at a time, around the best {_kind(effects)}", weight="bold", size=10)
-    settings, panels = (
-        [each.setting for each in effects.contrasts],
-        figure.subplots(1, len(effects.metrics), sharey=True),
-    )
-    for axes, metric in zip(panels, effects.metrics, strict=True):
-        for place, effect in enumerate(effects.on(metric)):
-            change = effect.change.difference
-            colour = GREY if not effect.is_clear else BLUE if METRICS[metric].sign * change.mean > 0 else ORANGE
-            axes.hlines(place, change.low, change.high, color=colour)
-            axes.plot(change.mean, place, "o", color=colour, markerfacecolor=colour if effect.is_clear else "white")
-            if place and settings[place] != settings[place - 1]:
-                axes.axhline(place - 0.5, color="#e8e8e8", linewidth=0.8)
-        axes.axvline(0, color=GREY, linestyle=":")
-        axes.set_xlabel(
-            f"change in {METRICS[metric].title}\n({'more' if METRICS[metric].sign > 0 else 'less'} is better)"
-        )
-        axes.locator_params("x", nbins=3)
-    panels[0].set_yticks(range(len(names)), names)
-    panels[0].set_ylim(len(names) - 0.5, -0.5)
-    for label, colour, face in [
-        ("clearly better", BLUE, BLUE),
-        ("clearly worse", ORANGE, ORANGE),
-        ("unclear", GREY, "w"),
-    ]:
-        panels[0].plot([], [], "o", color=colour, markerfacecolor=face, label=label)
+def _chart(effects: Effects, metric: str) -> Figure:
+    """Each metric has a chart of its own, which is narrow enough for a phone."""
+    found, title, sign = effects.on(metric), METRICS[metric].title, METRICS[metric].sign
+    names = ["\n".join(wrapped(part, 30) for part in _label(effects, each)) for each in effects.contrasts]
+    line = 0.05 + 0.13 * (1 + max(name.count("\n") for name in names))
+    figure = Figure(figsize=(4.6, 1.2 + line * len(names)), layout="constrained")
+    figure.suptitle(f"One setting at a time: {title}", weight="bold", size=10)
+    axes = figure.add_subplot(xlabel=f"change in {title} ({'more' if sign > 0 else 'less'} is better)")
+    for place, effect in enumerate(found):
+        change = effect.change.difference
+        style = _MARKS["unclear" if not effect.is_clear else "better" if sign * change.mean > 0 else "worse"]
+        axes.hlines(place, change.low, change.high, color=style["color"])
+        axes.plot(change.mean, place, "o", **style)
+        if place and effect.contrast.setting != found[place - 1].contrast.setting:
+            axes.axhline(place - 0.5, color="#e8e8e8", linewidth=0.8)
+    axes.axvline(0, color=GREY, linestyle=":")
+    axes.locator_params("x", nbins=3)
+    axes.set_yticks(range(len(names)), names, size=8)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    for label, style in _MARKS.items():
+        axes.plot([], [], "o", label=label, **style)
     figure.legend(loc="outside lower center", ncols=3)
     return figure
 

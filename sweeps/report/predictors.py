@@ -36,12 +36,13 @@ def predictor_tables(choice: Choice, *, cases: bool) -> dict[str, Table]:
     return {name: table for name, table in made.items() if table.rows}
 
 
-def predictor_charts(choice: Choice) -> dict[str, Callable[[], Figure]]:
-    """Return what draws them, by the names of their files."""
+def predictor_charts(choice: Choice) -> dict[str, tuple[Callable[[], Figure], str]]:
+    """Return what draws each chart, with its caption, by the name of its file."""
     stored, layout = Predictors.read(choice.results.folder), table_layout(choice.results)
     if not (stored and stored.importances and layout):
         return {}
-    return {"permutation_importance": partial(_importance_chart, _importances(choice, stored, layout))}
+    table = _importances(choice, stored, layout)
+    return {"permutation_importance": (partial(_importance_chart, table), table.caption)}
 
 
 def patients(sweep: SweepState, layout: Layout, features: np.ndarray, fewest: int) -> Table:

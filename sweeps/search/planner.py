@@ -183,7 +183,9 @@ class Planner:
             left[block.config_id] += len(block.seeds)
         if left:
             later = self.results.spec.seeds - self._round.seeds
-            left.update({config.id: later for config in self._round.configs if not (config.failed or config.variant)})
+            left.update(
+                {config.id: later for config in self._round.configs if not (config.failed or config.is_variant)}
+            )
         return +left
 
     def _is_costly(self, config_id: str) -> bool:
@@ -220,7 +222,7 @@ class Planner:
         if config.id not in self._configs and spec.resources.gpus == "auto":
             first_seeds, all_seeds = (
                 rungs(spec.seeds, race=spec.search.races)[0],
-                seeds if config.variant else spec.seeds,
+                seeds if config.is_variant else spec.seeds,
             )
             if cost := cost_where_it_gains(self._problem, config.params, first_seeds, all_seeds):
                 self.gpu_costs[config.id] = cost

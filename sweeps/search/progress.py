@@ -11,7 +11,6 @@ from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.choice import ranked
 from sweeps.selection.criteria import Criteria
 from sweeps.store.records import Progress
-from uqtrain.learners import LEARNERS
 from uqtrain.metrics.statistics import defined_mean
 
 
@@ -54,13 +53,12 @@ class ProgressMeter:
 
     def _variant_shares(self) -> list[float]:
         """How much of each is done. One that crashed is tried again."""
-        results, shares = self._results, []
-        for variant in results.variants if results.spec.search.effects else []:
-            learner = LEARNERS.get(variant.params["method"])
-            seeds = variant_seeds(results, is_costly=bool(learner and learner.is_costly))
-            if not variant.retired:
-                shares.append(1 if variant.stopped == "diverged" else min(1, results.seeds(variant) / seeds))
-        return shares
+        results = self._results
+        return [
+            1 if variant.stopped == "diverged" else min(1, results.seeds(variant) / variant.variant_seeds)
+            for variant in results.variants
+            if results.spec.search.effects and not variant.retired
+        ]
 
     def _searched_fraction(self) -> float:
         """Of the estimated cost, taking configurations not yet proposed to be like those that are."""

@@ -9,7 +9,7 @@ from sweeps.evaluation.results import Results
 from sweeps.search.blending import add_blend
 from sweeps.search.racing import rungs, survivors
 from sweeps.search.study import propose
-from sweeps.search.variants import plan_variants, variant_seeds
+from sweeps.search.variants import plan_variants
 from sweeps.store.records import NO_WAVE, Configuration
 from uqtrain.learners import get_learner
 
@@ -52,9 +52,8 @@ def rounds(results: Results, space: Space, cost: Callable[[Params], float]) -> I
         add_blend(results)
     if search.effects:
         variants = plan_variants(results, space, cost)
-        for is_costly in (False, True):
-            own = [config for config in variants if get_learner(config.params["method"]).is_costly == is_costly]
-            yield Round(own, variant_seeds(results, is_costly=is_costly))
+        for wanted in sorted({config.variant_seeds for config in variants}):
+            yield Round([config for config in variants if config.variant_seeds == wanted], wanted)
 
 
 def _climb(

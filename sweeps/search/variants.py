@@ -31,8 +31,9 @@ def plan_variants(results: Results, space: Space, cost: Callable[[Params], float
         for value in _values(space, base.params, setting):
             params = _changed(space, base.params | {setting: value}, best_first)
             if (key := space.id_of(params)) not in taken and params[setting] not in known and _has_a_loss(params):
+                seeds = variant_seeds(results, is_costly=get_learner(params["method"]).is_costly)
                 variant = Configuration(
-                    id=key, label=params["method"], params=params, wave=NO_WAVE, cost=cost(params), variant=True
+                    id=key, label=params["method"], params=params, wave=NO_WAVE, cost=cost(params), variant_seeds=seeds
                 )
                 if key in earlier and earlier[key].stopped == "diverged":  # A crash is tried again.
                     variant.stopped, variant.cause = "diverged", earlier[key].cause

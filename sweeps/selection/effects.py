@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from sweeps.store.records import Configuration
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.statistics import SamplingDistribution, defined_mean, holm
 from uqtrain.metrics.variance import group_influence
+from uqtrain.uncertainty.scores import get_score
 
 _LEVEL = 0.05
 _MAX_RIVALS = 50
@@ -152,7 +153,12 @@ class _Judged:
 
     @cached_property
     def _chosen_again(self) -> list[Candidate]:
-        return [assess(each, self._criteria) for each in self._evaluation.jackknifed()]
+        """Only the threshold, the cut and the limits, which vary the most and cost the least."""
+        own = self.setup.evaluation
+        scores = tuple(name for name in self._criteria.scores if get_score(name, own.sweep.spec.entropy) == own.score)
+        criteria = replace(self._criteria, recalibrates=False, scores=scores)
+        recalibrated = replace(self._evaluation, recalibrations=own.recalibrations)
+        return [assess(each, criteria) for each in recalibrated.jackknifed()]
 
 
 def _influence(setup: Setup, metric: str) -> np.ndarray:

@@ -3,6 +3,7 @@
 import shutil
 import zlib
 from collections import defaultdict
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def patients(rows, rng):
 class EqualModels:
     """Nothing is trained, and no setting matters. Each configuration and each value has its own luck with a patient."""
 
-    space = {"dropout": [0.1, 0.2, 0.3], "beta": [0.1, 0.3, 1], "epochs": [1, 2, 3], "weight_decay": [0, 0.1]}
+    space: ClassVar = {"dropout": [0.1, 0.2, 0.3], "beta": [0.1, 0.3, 1], "epochs": [1, 2, 3], "weight_decay": [0, 0.1]}
 
     def __init__(self, draw):
         self.draw = draw
@@ -60,15 +61,16 @@ class EqualModels:
 class Networks:
     """Real ones. The truth is what the same models do for a large population, by the best rule for that population."""
 
-    space = {"hidden": [[8], [16]], "epochs": 15, "learning_rate": [0.003, 0.01, 0.03], "dropout": [0, 0.1, 0.3]}
-    space |= {"beta": [0, 0.1, 1]}
+    space: ClassVar = {"hidden": [[8], [16]], "epochs": 15, "learning_rate": [0.003, 0.01, 0.03]}
+    space |= {"dropout": [0, 0.1, 0.3], "beta": [0, 0.1, 1]}
 
     def __init__(self, draw):
         self.everyone, self.risks = patients(POPULATION, np.random.default_rng([draw, 1])), defaultdict(list)
 
     def train(self, problem, settings, seeds):
         outcomes = {}
-        for seed, outcomes[seed], fitted in fit_seeds(problem, settings, seeds):  # noqa: B020
+        for seed, outcome, fitted in fit_seeds(problem, settings, seeds):
+            outcomes[seed] = outcome
             outputs = fitted.predict_features(self.everyone.features, problem.splits[seed].preprocessor)
             self.risks[str(settings.params())].append(outputs.probabilities[:, 1])
         return outcomes
