@@ -4,6 +4,7 @@ Both need models, which a sweep does not keep. So the end of a run fits a few ag
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ from sweeps.store.predictors import Predictors
 from sweeps.store.records import Configuration
 from uqtrain.data.layout import Layout
 from uqtrain.data.splits import Role
+from uqtrain.errors import InputError
 from uqtrain.learner import Fitted, Hardware
 from uqtrain.learners import get_learner, settings_of
 from uqtrain.metrics import Predictions
@@ -45,9 +47,10 @@ def store_predictors(results: Results, display: Display) -> None:
     folds, logistic = results.manifest.design.folds, settings_of(_LOGISTIC)
     cost = winner.config.cost + get_learner(logistic.method).seconds(stored_problem(results, [0]), logistic)
     count = min(winner.seeds, _MAX_SEEDS, folds if folds > 1 else _MAX_SEEDS, max(1, int(_SECONDS / cost)))
-    stored = Predictors.read(results.folder)
-    if stored and (stored.config_id, stored.seeds) == (winner.config.id, count):
-        return
+    with suppress(InputError):  # A damaged file is made again.
+        stored = results.folder.read_predictors()
+        if stored and (stored.config_id, stored.seeds) == (winner.config.id, count):
+            return
     display.step("Shuffling each predictor")
     seeds, problem = range(count), stored_problem(results, range(count))
     rows, importances, models = 0, dict[str, dict[str, Estimate]](), Models()
@@ -58,12 +61,12 @@ def store_predictors(results: Results, display: Display) -> None:
     found = Predictors(
         config_id=winner.config.id, seeds=count, rows=rows, importances=importances, coefficients=coefficients
     )
-    found.write(results.folder)
+    results.folder.write_predictors(found)
 
 
 def _models(results: Results, config: Configuration, seeds: Sequence[int]) -> Models:
     needed = [(part, seed) for seed in seeds for part, _ in results.parts(config, seed)]
-    parts, models = {part.id: part for part, _ in needed}, {}
+    parts, models = {part.id: part for part, _ in needed}, Models()
     own_code(results, list(parts.values()))
     for part in parts.values():
         for replay in replays(results, part, [seed for each, seed in needed if each is part]):
@@ -91,7 +94,8 @@ def _importances(
             parts, weights = zip(*sweep.parts(winner.config, seed), strict=True)
             own = features[seeds == seed], problem.splits[seed].preprocessor
             by_seed.append(Outputs.mean([models[part.id, seed].predict_features(*own) for part in parts], weights))
-        found = winner.judge(Outputs.joined(by_seed)[None], sweep.labels[rows][None], np.ones((1, len(rows))))
+        outputs = Outputs(Outputs.joined(by_seed).raw_probabilities[None], None)
+        found = winner.judge(outputs, sweep.labels[rows][None], np.ones((1, len(rows))))
         return replace(found, thresholds=found.thresholds[:1])
 
     intact = judged(problem.features[rows])

@@ -30,7 +30,7 @@ def predictor_tables(choice: Choice, *, cases: bool) -> dict[str, Table]:
         return {}
     features, fewest = sweep.folder.read_features(sweep.manifest)[0], 1 if cases else _FEW_PATIENTS
     made = {"patients": patients(sweep, layout, features, fewest)}
-    if stored := Predictors.read(sweep.folder):
+    if stored := sweep.folder.read_predictors():
         made["permutation_importance"] = _importances(choice, stored, layout)
         made["coefficients"] = _coefficients(sweep, stored, layout, features, fewest)
     return {name: table for name, table in made.items() if table.rows}
@@ -38,7 +38,7 @@ def predictor_tables(choice: Choice, *, cases: bool) -> dict[str, Table]:
 
 def predictor_charts(choice: Choice) -> dict[str, tuple[Callable[[], Figure], str]]:
     """Return what draws each chart, with its caption, by the name of its file."""
-    stored, layout = Predictors.read(choice.results.folder), table_layout(choice.results)
+    stored, layout = choice.results.folder.read_predictors(), table_layout(choice.results)
     if not (stored and stored.importances and layout):
         return {}
     table = _importances(choice, stored, layout)

@@ -14,7 +14,6 @@ from sweeps.display import Display
 from sweeps.predictors import store_predictors
 from sweeps.report.predictors import predictor_tables
 from sweeps.selection.choice import choose
-from sweeps.store.predictors import Predictors
 from tests.support import NO_MLFLOW, run_here, stored_blocks
 from uqtrain.errors import InputError
 
@@ -111,6 +110,8 @@ def test_a_report_has_the_files_and_trains_nothing(results, monkeypatch):
     assert {"patients", "coefficients", "permutation_importance"} < {file.stem for file in folder.glob("tables/*.csv")}
     figures = {file.stem: file.read_text() for file in folder.glob("figures/*.svg")}
     assert all("learning_rate" in figures[name] for name in ("effects", "effects_uacc", "effects_usen", "importances"))
+    assert "We then changed one setting of the best network at a time" in (folder / "methods.txt").read_text()
+    assert "learning_rate = 1e-05 raised Brier by" in (folder / "index.html").read_text()
     assert "smoking" in figures["permutation_importance"]
 
 
@@ -126,7 +127,7 @@ def test_a_run_trains_the_variants_on_ray_and_weighs_the_predictors_once(tmp_pat
     sweep = sweeps.run(keys, runs=tmp_path, quiet=True)
     assert set(sweep.effects()["setting"]) == {"learning_rate", "beta"}
     file, blocks = sweep.folder / "predictors.json", stored_blocks(sweep.folder)
-    assert Predictors.read(sweep._results.folder).config_id == sweep.best()["config_id"]
+    assert sweep._results.folder.read_predictors().config_id == sweep.best()["config_id"]
     written = file.stat().st_mtime_ns
     store_predictors(run_here(keys, tmp_path), Display(quiet=True))
     assert (file.stat().st_mtime_ns, stored_blocks(sweep.folder)) == (written, blocks)
@@ -134,6 +135,8 @@ def test_a_run_trains_the_variants_on_ray_and_weighs_the_predictors_once(tmp_pat
     file.write_text("{")
     with pytest.raises(InputError, match=r"predictors\.json is damaged"):
         sweep.report()
+    store_predictors(sweep._results, Display(quiet=True))
+    assert sweep._results.folder.read_predictors().importances
 
 
 def test_newcomers_sweeps_have_effects(tmp_path):
