@@ -14,7 +14,7 @@ from sweeps.display import Display
 from sweeps.predictors import store_predictors
 from sweeps.report.predictors import predictor_tables
 from sweeps.selection.choice import choose
-from tests.support import NO_MLFLOW, run_here, stored_blocks
+from tests.support import mlflow_runs, run_here, stored_blocks
 from uqtrain.errors import InputError
 
 SPACE = {"hidden": [8], "epochs": 10, "learning_rate": [1e-5, 0.03], "dropout": 0.1, "beta": [0, 0.1]}
@@ -36,7 +36,7 @@ def keys_for(table, folder, **data):
     table.to_csv(file := folder / "ward.csv", index=False)
     keys = {"name": "s", "data": {"table": file, "target": "outcome"} | data, "split": {"folds": 5}, "seeds": 5}
     search = {"trials": 2, "objective": "brier", "effects": True, "blend": True}
-    return keys | {"space": SPACE, "baselines": ["logistic"], "search": search, "tracking": NO_MLFLOW}
+    return keys | {"space": SPACE, "baselines": ["logistic"], "search": search}
 
 
 def weighed(keys, folder):
@@ -126,6 +126,8 @@ def test_a_run_trains_the_variants_on_ray_and_weighs_the_predictors_once(tmp_pat
     keys = keys_for(ward(300), tmp_path)
     sweep = sweeps.run(keys, runs=tmp_path, quiet=True)
     assert set(sweep.effects()["setting"]) == {"learning_rate", "beta"}
+    runs = mlflow_runs(f"sqlite:///{tmp_path / 'mlflow.db'}", "s")[1]
+    assert {run.data.tags["config_id"] for run in runs} == set(sweep.leaderboard()["id"])
     file, blocks = sweep.folder / "predictors.json", stored_blocks(sweep.folder)
     assert sweep._results.folder.read_predictors().config_id == sweep.best()["config_id"]
     written = file.stat().st_mtime_ns
