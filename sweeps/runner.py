@@ -24,6 +24,8 @@ from sweeps.scheduling.preparation import prepare_problem, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
 from sweeps.search.progress import ProgressMeter, describe_progress
+from sweeps.selection.criteria import Criteria
+from sweeps.selection.effects import Effects
 from sweeps.store.folder import SweepFolder
 from sweeps.store.opening import open_for_run
 from sweeps.store.readings import with_stored_reading
@@ -75,6 +77,8 @@ def run_sweep(
             follower.begin()
             results = _train(sweep, inputs, folder, session, follower)
             if spec.search.effects and time.monotonic() < deadline:
+                display.step("Estimating the effects of the settings")
+                Effects(results, Criteria.current(results)).keep()
                 store_predictors(results, display)
             freshness.refresh(results)
             follower.wind_up()

@@ -1,11 +1,14 @@
 """What changing one setting does, on validation rows, with intervals that allow for the best having been picked."""
 
+import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from sweeps.evaluation.estimates import Allowance, Difference, design_of, paired_differences
 from sweeps.evaluation.results import Results, Setup
@@ -13,11 +16,14 @@ from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.contrasts import Contrast, contrasts, standing
 from sweeps.selection.criteria import Criteria
 from sweeps.store.records import Configuration
+from uqtrain import plugins
+from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.statistics import SamplingDistribution, defined_mean, holm
 from uqtrain.metrics.variance import group_influence
 from uqtrain.uncertainty.scores import get_score
 
+_CHANGES = TypeAdapter(dict[str, list[Difference]])
 _LEVEL = 0.05
 _MAX_RIVALS = 50
 _DOUBT = 2.5  # A rival may truly be so many standard errors nearer to the best than it seems.
@@ -66,13 +72,36 @@ class Effects:
     def on(self, metric: str) -> list[Effect]:
         """Return one for each of `contrasts`."""
         if metric not in self._by_metric:
-            changes = [self._change(each, metric) for each in self.contrasts]
+            changes = self._kept.get(metric) or [self._change(each, metric) for each in self.contrasts]
             adjusted = holm(np.array([change.p_value for change in changes], float))
             self._by_metric[metric] = [
                 Effect(contrast, self._shared_seeds(contrast), change, bool(p_value < _LEVEL))
                 for contrast, change, p_value in zip(self.contrasts, changes, adjusted, strict=True)
             ]
         return self._by_metric[metric]
+
+    def keep(self) -> None:
+        """Write them to the folder, since choosing every rule again takes seconds that `best` should not."""
+        is_users_score = any(map(plugins.is_import_path, self.criteria.scores))  # Its code may change unseen.
+        if self.contrasts and not self._kept and not is_users_score:
+            changes = {metric: [asdict(each.change) for each in self.on(metric)] for metric in self.metrics}
+            self.results.folder.write_effects({"of": self._digest, "changes": changes})
+
+    @cached_property
+    def _kept(self) -> dict[str, list[Difference]]:
+        """Nothing, if the folder's are of other rules or results, or are damaged."""
+        with suppress(InputError):
+            if (record := self.results.folder.read_effects()) and record["of"] == self._digest:
+                return _CHANGES.validate_python(record["changes"])
+        return {}
+
+    @cached_property
+    def _digest(self) -> str:
+        results, rules = self.results, [getattr(self.criteria, each.name) for each in fields(Criteria) if each.compare]
+        seeds = [(config.id, results.seeds(config)) for config in [*results.configurations, *results.variants]]
+        pairs = [(each.base.id, each.changed.id) for each in self.contrasts]
+        state = results.spec.rules, results.spec.entropy, results.manifest.positive, rules, seeds, pairs
+        return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
 
     def _shared_seeds(self, contrast: Contrast) -> int:
         return min(self.results.seeds(contrast.base), self.results.seeds(contrast.changed))

@@ -126,6 +126,7 @@ def test_a_run_trains_the_variants_on_ray_and_weighs_the_predictors_once(tmp_pat
     keys = keys_for(ward(300), tmp_path)
     sweep = sweeps.run(keys, runs=tmp_path, quiet=True)
     assert set(sweep.effects()["setting"]) == {"learning_rate", "beta"}
+    assert (sweep.folder / "effects.json").exists()
     runs = mlflow_runs(f"sqlite:///{tmp_path / 'mlflow.db'}", "s")[1]
     assert {run.data.tags["config_id"] for run in runs} == set(sweep.leaderboard()["id"])
     file, blocks = sweep.folder / "predictors.json", stored_blocks(sweep.folder)

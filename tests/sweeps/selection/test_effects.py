@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import sweeps
 from sweeps.api import StoredSweep
 from sweeps.errors import UnfinishedError
 from sweeps.evaluation.estimates import differences
@@ -16,7 +17,7 @@ from sweeps.search.progress import ProgressMeter
 from sweeps.selection.candidates import assess
 from sweeps.selection.choice import choose
 from sweeps.selection.contrasts import standing
-from sweeps.selection.effects import _influence, winners_luck
+from sweeps.selection.effects import Effects, _influence, winners_luck
 from sweeps.selection.verdict import Verdict
 from tests.support import films_with_findings, open_here, run_here, stored_blocks, visits, write_images
 from tests.sweeps.selection.test_effects_coverage import PATIENTS, EqualModels, patients
@@ -73,6 +74,20 @@ def test_other_rules_judge_the_same_changes(planted):
     usual, budgeted = sweep.effects(), sweep.effects(refer=0.2)
     assert set(budgeted["metric"]) == {"missed"}
     assert budgeted["config_id"].tolist() == usual["config_id"].tolist()
+
+
+def test_kept_effects_serve_only_their_own_rules_and_damage_loses_nothing(planted, monkeypatch):
+    def fresh(**rules):
+        return sweeps.load(planted.folder.path).effects(**rules)
+
+    computed = fresh()
+    effects_of(choose(planted)).keep()
+    with monkeypatch.context() as patched:
+        patched.setattr(Effects, "_change", None)
+        assert fresh().equals(computed)
+    assert not fresh(require="usen>=0.9")["uacc"].equals(computed["uacc"])
+    (planted.folder.path / "effects.json").write_text("{")
+    assert fresh().equals(computed)
 
 
 def test_the_luck_of_the_best_of_equals_is_that_of_the_greatest_of_normal_numbers(tmp_path):
