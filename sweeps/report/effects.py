@@ -84,7 +84,10 @@ def effect_charts(choice: Choice) -> dict[str, tuple[Callable[[], Figure], str]]
         return {} if manifest.imported or manifest.fixed_comparison else {"importances": (_empty_chart, NONE_VARIED)}
     objective, *others = effects.metrics
     metrics = {"effects": objective, "importances": objective} | {f"effects_{name}": name for name in others}
-    caption = f"Each change to the best {_kind(effects)}, on validation rows, with its 95% interval."
+    caption = (
+        f"Each change to the best {_kind(effects)}, on validation rows, with its 95% interval. "
+        "A hollow dot could be chance, among so many changes."
+    )
     return {name: (partial(_chart, effects, metric), caption) for name, metric in metrics.items()}
 
 

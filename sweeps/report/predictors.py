@@ -19,7 +19,8 @@ from uqtrain.errors import counted
 
 _FEW_PATIENTS = 5  # Without cases, nothing is told of fewer.
 _MAX_LEVELS = 4  # A column with so few numbers holds codes, which are counted.
-_MAX_CATEGORIES, _MAX_DRAWN = 12, 15
+_MAX_OUTCOMES, _MAX_CATEGORIES, _MAX_DRAWN = 6, 12, 10
+_FEW = "few"
 _BRIER, _AUROC = "rise in Brier", "fall in AUROC"
 
 
@@ -50,14 +51,15 @@ def patients(sweep: SweepState, layout: Layout, features: np.ndarray, fewest: in
     labels, groups = sweep.labels, sweep.groups
     has_outcome = labels.T == 1 if labels.ndim > 1 else labels == np.arange(len(sweep.classes))[:, None]
     outcomes = {"all rows": np.ones(len(labels), bool)}
-    for name, own in zip(sweep.classes, has_outcome, strict=True):
+    commonest = np.sort(np.argsort(-has_outcome.sum(1), kind="stable")[:_MAX_OUTCOMES])
+    for name, own in ((sweep.classes[label], has_outcome[label]) for label in commonest):
         outcomes[f"{name} (class)" if name in {"all rows", "characteristic"} else name] = own
 
     def row(name: str, among: np.ndarray, text: Callable[[np.ndarray, np.ndarray], str]) -> dict[str, str]:
         cells = {"characteristic": name}
         for outcome, own in outcomes.items():
             is_hidden = fewest > 1 and (0 < _count(groups, own & among) < fewest or _count(groups, own) < fewest)
-            cells[outcome] = "few" if is_hidden else text(own & among, own)
+            cells[outcome] = _FEW if is_hidden else text(own & among, own)
         return cells
 
     everyone = outcomes["all rows"]
@@ -73,8 +75,11 @@ def patients(sweep: SweepState, layout: Layout, features: np.ndarray, fewest: in
             rows += [row(f"{name}: {level}", among, _share) for level, among in levels]
         if is_missing.any():
             rows.append(row(f"{name}: missing", is_missing, _share))
-    hidden = f" “few” stands for a figure of fewer than {fewest} patients." if fewest > 1 else ""
-    return Table("The patients", f"All rows, by outcome. Counts are of rows, with their share.{hidden}", rows)
+    caption = "By outcome" if len(commonest) == len(sweep.classes) else f"By the {len(commonest)} commonest outcomes"
+    caption += ". Counts are of rows, with their share."
+    if any(_FEW in cells.values() for cells in rows):
+        caption += f" “{_FEW}” stands for a figure of fewer than {fewest} patients."
+    return Table("The patients", caption, rows)
 
 
 def _count(groups: np.ndarray, among: np.ndarray) -> int:
@@ -175,15 +180,15 @@ def _coefficients(sweep: SweepState, stored: Predictors, layout: Layout, feature
 @chart
 def _importance_chart(table: Table) -> Figure:
     rows = table.rows[:_MAX_DRAWN]
-    found, names = [row[_BRIER] for row in rows], [wrapped(row["predictor"], 24) for row in rows]
-    line = 0.1 + 0.13 * (1 + max(name.count("\n") for name in names))
+    found, names = [row[_BRIER] for row in rows], [wrapped(row["predictor"].replace("_", " "), 30) for row in rows]
+    line = 0.08 + 0.13 * (1 + max(name.count("\n") for name in names))
     figure = Figure(figsize=(4.6, 1 + line * len(rows)), layout="constrained")
     figure.suptitle(table.title, weight="bold", size=10)
     axes = figure.add_subplot(xlabel=f"{_BRIER} when shuffled, validation")
     axes.hlines(range(len(rows)), [each.low for each in found], [each.high for each in found], color=BLUE)
     axes.plot([each.mean for each in found], range(len(rows)), "o", color=BLUE)
     axes.axvline(0, color=GREY, linestyle=":")
-    axes.set_yticks(range(len(rows)), names)
+    axes.set_yticks(range(len(rows)), names, size=8)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.locator_params("x", nbins=4)
     return figure
