@@ -116,8 +116,10 @@ def _levels(
     commonest = sorted(levels, key=lambda level: -levels[level].sum())[:_MAX_CATEGORIES]
     shown = [level for level in levels if level in commonest and _count(groups, levels[level]) >= fewest]
     yield from ((level, levels[level]) for level in shown)
-    if others := [among for level, among in levels.items() if level not in shown]:
-        yield "all others", np.any(others, 0)
+    # A category may be too rare to have a feature of its own.
+    is_told = np.any([np.isnan(features[:, layout.starts[column]]), *(levels[level] for level in shown)], 0)
+    if not is_told.all():
+        yield "all others", ~is_told
 
 
 def _importances(choice: Choice, stored: Predictors, layout: Layout) -> Table:
