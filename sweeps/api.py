@@ -367,6 +367,25 @@ class StoredSweep:
             **{name: pd.to_numeric(frame[name], "coerce") for name in ("threshold", "cut") if name in frame}
         )
 
+    def effects(self, **rules: Unpack[Rules]) -> pd.DataFrame:
+        """Estimate what changing one setting of the best network does, on validation rows and paired seeds.
+
+        `search.effects` trains the changes. Without it there are only those that the search happened to try.
+
+        Args:
+            **rules: Changes to the rules of the choice, such as `refer=0.2`. [`Rules`][sweeps.api.Rules] lists them.
+
+        Returns:
+            A row for each `setting` and `value`, as in `report/tables/effects.csv`. `difference` is the objective
+            with that value less the best network's, and `low` to `high` is its 95% interval.
+
+        Examples:
+            >>> sweep.effects().query("clear")  # doctest: +SKIP
+        """
+        from sweeps.report.effects import effects_frame
+
+        return effects_frame(self._choice(rules))
+
     def results(self) -> pd.DataFrame:
         """Return every metric, in a row for each configuration, seed, split, task and threshold.
 

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from sweeps.display import plain_console
 from sweeps.report import choice_tables, wording
-from sweeps.report.brief import Brief
+from sweeps.report.brief import SETTINGS, Brief
 from sweeps.report.formats import Table, in_thousands
 from sweeps.selection.commands import command
 from sweeps.selection.verdict import Verdict
@@ -75,14 +75,15 @@ def print_verdict(verdict: Verdict, *, verbose: bool = False) -> None:
 
 
 def _fitted(brief: Brief, width: int, more: str) -> Brief:
-    """Return it with as many warnings as fit the screen, and at least the worst."""
-    while len(brief.warnings) > 1:
-        trial = Console(file=(text := io.StringIO()), width=width, markup=False, color_system=None)
-        _print_brief(trial, brief, more)
-        if sum(math.ceil(len(line) / width) for line in text.getvalue().splitlines()) <= SCREEN_LINES:
-            break
+    """Return as much of it as fits the screen. The later warnings go first, and then the line on settings."""
+
+    def fits(brief: Brief) -> bool:
+        _print_brief(Console(file=(text := io.StringIO()), width=width, markup=False, color_system=None), brief, more)
+        return sum(math.ceil(len(line) / width) for line in text.getvalue().splitlines()) <= SCREEN_LINES
+
+    while len(brief.warnings) > 1 and not fits(brief):
         brief = replace(brief, warnings=brief.warnings[:-1], more_warnings=[brief.warnings[-1], *brief.more_warnings])
-    return brief
+    return brief if fits(brief) else replace(brief, lines=[line for line in brief.lines if line.label != SETTINGS])
 
 
 def _print_brief(console: Console, brief: Brief, more: str | None = None) -> None:

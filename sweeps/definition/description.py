@@ -87,6 +87,7 @@ def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
     seconds += spec.seeds * sum(learner.seconds(problem, each) for learner, each in baselines)
     extras = f" Baselines, on all seeds: {', '.join(spec.baselines)}." if spec.baselines else ""
     extras += " Then a blend of the finalists." if spec.search.blend else ""
+    extras += " Last, each setting is varied alone around the best network." if spec.search.effects else ""
     thresholds = "automatic" if spec.thresholds == "auto" else len(spec.thresholds)
     others = [name for name in sweep.space.backbones if name != sweep.space.own_backbone]
     races = spec.search.races and trials > 1

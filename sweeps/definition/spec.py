@@ -331,6 +331,7 @@ class Search(Section):
     rule_out: RuleOut | None = Field(None, description="Such as sensitivity>=0.95 or npv>=0.99. It sets a low limit.")
     rule_in: RuleIn | None = Field(None, description="Such as specificity>=0.9 or ppv>=0.8. It sets a high limit.")
     recalibrate: bool = Field(False, description="Give the risks a slope and an intercept, where that helps.")
+    effects: bool = Field(False, description="Vary one setting at a time around the best network, to show its effect.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

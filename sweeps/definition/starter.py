@@ -88,6 +88,7 @@ search:
   objective: {objective}
   require: [usen>=0.5]      # catch at least half of the errors
   recalibrate: true         # correct the risks by a slope and an intercept, where that helps
+  effects: true             # then vary one setting at a time around the best network
 {limits}"""
 
 

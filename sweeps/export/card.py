@@ -33,7 +33,7 @@ HOW_TO_USE = (
 
 
 def model_card(verdict: Verdict, model: Model, retrained: Retrained) -> str:
-    brief = Brief.of(verdict)
+    brief = Brief.of(verdict, with_settings=False)
     # Its reader has the model and not the sweep, so the warnings come without their commands.
     summary = replace(brief, warnings=[each._replace(command=None) for each in brief.warnings])
     sections = {

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from sweeps.report.effect_texts import effects_sentence
 from sweeps.report.formats import Table, markdown_text
 from sweeps.report.headline_figures import Figure, headline_figures
 from sweeps.report.model_texts import model_text, short_name
@@ -14,6 +15,7 @@ from sweeps.selection.baselines import Comparison, Standing
 from sweeps.selection.verdict import Verdict
 from uqtrain.errors import a_few, counted
 
+SETTINGS = "Settings"
 MAX_WARNINGS = 3
 _MAX_SITES = 2
 _MAX_NAMED = 5
@@ -53,7 +55,7 @@ class Brief:
     more_warnings: list[Notice]
 
     @classmethod
-    def of(cls, verdict: Verdict, folder: str | None = None) -> Self:
+    def of(cls, verdict: Verdict, folder: str | None = None, *, with_settings: bool = True) -> Self:
         """Return it with `folder`, quoted for a shell, in its commands. By default that is as the user gave it."""
         sweep, folder = verdict.sweep, folder or verdict.sweep.folder.shown
         lines = [
@@ -64,6 +66,8 @@ class Brief:
             Line("Baseline", _against_baselines(verdict)),
             *_elsewhere(verdict),
         ]
+        if with_settings and (mattered := effects_sentence(verdict.choice)):
+            lines.append(Line(SETTINGS, mattered))
         notices = [Notice(each.text, each.command and each.command.on(folder)) for each in verdict.caveats]
         shown = min(MAX_WARNINGS, sum(not each.is_minor for each in verdict.caveats))
         is_sound = not (verdict.unmet or _failed_sites(verdict) or _objections(verdict))

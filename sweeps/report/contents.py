@@ -21,14 +21,15 @@ from sweeps.report import (
 )
 from sweeps.report.check_sections import Section, outside_sites, site_sections, stress_section
 from sweeps.report.drawing import Chart
+from sweeps.report.effects import effect_charts, effect_tables
 from sweeps.report.files import file_name
 from sweeps.report.formats import Table
 from sweeps.report.inputs_alone import InputsAlone, inputs_alone
+from sweeps.report.predictors import predictor_charts, predictor_tables
 from sweeps.report.risks import RisksOnTest
 from sweeps.report.subgroups import forest_plots, subgroups
 from sweeps.report.trade_off import Sliders
 from sweeps.report.vocabulary import unit_of, vocabulary_of
-from sweeps.search.study import importances
 from sweeps.selection.verdict import Verdict
 
 _FEW_CLASSES = 4
@@ -123,6 +124,8 @@ class Contents:
             ),
             "percentage_uncertainty": case_tables.percentage_uncertainty(on_test),
             **({"confidently_wrong": case_tables.confidently_wrong(winner)} if self.cases else {}),
+            **effect_tables(choice),
+            **predictor_tables(choice, cases=self.cases),
             **self._risks.tables(),
             **{name: table for section in self._checks for name, table in section.tables.items()},
             "trade_off": self.sliders.table(),
@@ -150,11 +153,7 @@ class Contents:
             partial(overview_charts.accuracy_against_uacc, choice.ranking, choice.behind),
             "Each point is a configuration. Nearer the top right is better.",
         )
-        if weights := importances([*choice.ranking, *choice.behind]):
-            found["importances"] = Chart(
-                partial(overview_charts.importance_bars, weights, objective),
-                "How much each setting had to do with a good result in this search.",
-            )
+        found |= {name: Chart(*each) for name, each in (effect_charts(choice) | predictor_charts(choice)).items()}
         found["trade_off"] = Chart(
             lambda: trade_off_chart.printed(self.sliders), "Each point is the best model and rule for one aim."
         )

@@ -53,8 +53,8 @@ def current_page(sweep: Results) -> Path | None:
 
 def state_digest(sweep: Results) -> str:
     """Changes whenever a page by the current rules would."""
-    progress = [(config.id, sweep.seeds(config), sweep.state(config)) for config in sweep.configurations]
-    state = sweep.manifest, sweep.saved_rules(), progress, sweep.folder.read_checks()
+    progress = [(each.id, sweep.seeds(each), sweep.state(each)) for each in [*sweep.configurations, *sweep.variants]]
+    state = sweep.manifest, sweep.saved_rules(), progress, sweep.folder.read_checks(), sweep.folder.read_predictors()
     return hashlib.sha256(json.dumps(state, default=BaseModel.model_dump_json).encode()).hexdigest()[:8]
 
 

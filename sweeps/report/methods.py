@@ -7,6 +7,7 @@ import numpy as np
 
 from sweeps.definition.requirement import Requirement
 from sweeps.definition.split_design import OUT_OF_FOLD_INFLATION
+from sweeps.report.effect_texts import effects_methods
 from sweeps.report.formats import exact_text, score_text
 from sweeps.report.imported import imported_methods
 from sweeps.report.privacy import RARE_FINDINGS
@@ -74,6 +75,7 @@ def methods(verdict: Verdict) -> Methods:
         *_rule(choice),
         *_chosen(sweep, choice),
         *_intervals(sweep, verdict),
+        *effects_methods(choice),
         *_checks(verdict),
         f"We used {_listed(f'{package} {version}' for package, version in _versions(sweep).items())}.",
     ]

@@ -1,15 +1,13 @@
 """Charts across a sweep's configurations."""
 
-import math
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
-from sweeps.report.drawing import BLUE, GREY, ORANGE, PALETTE, chart, new_axes, wrapped
+from sweeps.report.drawing import BLUE, GREY, PALETTE, chart, new_axes, wrapped
 from sweeps.report.vocabulary import unit_of
 from sweeps.selection.candidates import Candidate
 from uqtrain.metrics import METRICS
@@ -69,39 +67,6 @@ def accuracy_against_uacc(finalists: Sequence[Candidate], behind: Sequence[Candi
     return figure
 
 
-@chart
-def stress_chart(record: dict[str, Any]) -> Figure:
-    """A panel for each corruption, from clean rows to the worst."""
-    names = list(dict.fromkeys(shift["name"] for shift in record["shifts"][1:]))
-    rows = math.ceil(len(names) / 3)
-    figure = Figure(figsize=(10.5, 0.9 + 2.1 * rows), layout="constrained")
-    panels = list(figure.subplots(rows, 3, sharey=True, squeeze=False).flat)
-    for axes, name in zip(panels, names, strict=False):
-        own = _course(record, name)
-        axes.plot([1 - shift["accuracy"] for shift in own], ":", color=GREY, label="wrong")
-        axes.plot(
-            [shift["missed_without_guard"] for shift in own], "o-", color=ORANGE, label="missed without the guard"
-        )
-        axes.plot([shift["missed"] for shift in own], "o-", color=BLUE, label="missed with the guard", zorder=3)
-        for rank, (other, colour) in enumerate(zip(record["runners_up"], PALETTE[2:], strict=False), 2):
-            label = wrapped(f"the same for {rank}. {other['configuration']}", 30)
-            axes.plot([shift["missed"] for shift in _course(other, name)], color=colour, linewidth=1, label=label)
-        axes.set_xticks(range(len(own)), ["clean", *(wrapped(shift["level"], 13) for shift in own[1:])], size=8)
-        axes.set_title(name)
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.grid(True)
-    for unused in panels[len(names) :]:
-        unused.remove()
-    panels[0].set_ylim(bottom=0)
-    figure.supylabel("share of rows", size=9)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
-    return figure
-
-
 def _kind(candidate: Candidate) -> str:
     """A blend's label lists its parts, which the leaderboard has room for."""
     return "blend" if candidate.config.blend else wrapped(candidate.config.label, 18)
-
-
-def _course(record: dict[str, Any], name: str) -> list[dict[str, Any]]:
-    return [shift for shift in record["shifts"] if shift["name"] in {"clean", name}]

@@ -17,6 +17,7 @@ from sweeps.evaluation.results import Results
 from sweeps.report import choice_tables, facts, glossary, privacy, trade_off_chart, wording
 from sweeps.report.brief import Brief, Notice
 from sweeps.report.contents import Contents
+from sweeps.report.effect_texts import effects_paragraph
 from sweeps.report.files import Drawing, write_files
 from sweeps.report.formats import Table, cell_text, in_thousands
 from sweeps.report.methods import methods
@@ -74,6 +75,7 @@ def write_report(
         headline=choice_tables.figures(verdict, headline := choice_tables.headline(verdict)),
         others=choice_tables.figures(verdict, [name for name in METRICS if name not in headline]),
         contents=contents,
+        mattered=effects_paragraph(choice),
         sliders=contents.sliders,
         curve=trade_off_chart.interactive(contents.sliders),
         tables=tables,

@@ -112,7 +112,8 @@ class Dispatcher:
         if not capacity.offers_gpus():
             capacity.display.note_once("Device: CPU (no GPU is on offer).")
             return 0
-        methods = {each.params["method"] for each in planner.results.wanted() if each.id in planner.gpu_costs}
+        in_play = [*planner.results.wanted(), *planner.results.variants]
+        methods = {each.params["method"] for each in in_play if each.id in planner.gpu_costs}
         capacity.display.note_once(
             f"Device: GPU for what gains by one ({a_few(sorted(methods), 8)}), and CPU for the rest."
         )

@@ -17,6 +17,7 @@ from safetensors import SafetensorError, safe_open
 
 from sweeps.store import records
 from sweeps.store.blocks import StoredBlock, read_checked, tensor_bytes, write_checked
+from sweeps.store.predictors import Predictors
 from sweeps.store.records import Configuration, Manifest, Progress, Provenance, SavedRules
 from sweeps.store.rows import read_parquet, write_parquet
 from uqtrain.checksums import with_checksum, without_checksum
@@ -30,7 +31,7 @@ from uqtrain.problem import SeedSplit
 _CONFIGURATIONS = TypeAdapter(list[Configuration])
 _FIRST_CHECKED_FORMAT = 3
 _WITH_A_SPARE = ("sweep.json", "configurations.json")  # No command can make these again as they were.
-_WRITTEN_BY = {"rules": "best --save", "outside": "validate", "stress": "stress"}
+_WRITTEN_BY = {"rules": "best --save", "outside": "validate", "stress": "stress", "predictors": "run"}
 
 
 class SweepFolder:
@@ -126,6 +127,20 @@ class SweepFolder:
             (self.path / "rules.json").unlink(missing_ok=True)
         else:
             self._write_record("rules.json", json.loads(rules.model_dump_json(exclude_none=True)), indent=2)
+
+    def read_effects(self) -> dict[str, Any] | None:
+        with self._reading("effects.json") as path:
+            return self._read_migrated(path.name) if path.exists() else None
+
+    def write_effects(self, record: dict[str, Any]) -> None:
+        self._write_record("effects.json", record, indent=1)
+
+    def read_predictors(self) -> Predictors | None:
+        with self._reading("predictors.json") as path:
+            return Predictors.model_validate(self._read_migrated(path.name)) if path.exists() else None
+
+    def write_predictors(self, predictors: Predictors) -> None:
+        self._write_record("predictors.json", predictors.model_dump(), indent=1)
 
     def read_checks(self) -> dict[str, dict[str, Any]]:
         """What `validate` and `stress` have stored, by the name of its file. An undefined figure is NaN."""

@@ -35,7 +35,9 @@ def open_for_run(folder: SweepFolder, sweep: Sweep, inputs: Inputs) -> None:
         elif stored.identity != identity:
             folder.clear_splits()
             configurations = []
-        searched = [c.params for c in configurations if c.params in trained and not (c.baseline or c.blend)]
+        searched = [
+            c.params for c in configurations if c.params in trained and not (c.baseline or c.blend or c.is_variant)
+        ]
         if not stored.fixed_comparison and any(sweep.space.branch_of(params) is None for params in searched):
             is_fixed_comparison = False  # Narrowing a search to its winner does not undo the search.
         code = stored_code | code

@@ -165,6 +165,7 @@ class Configuration(BaseModel):
         stopped: Why it gets no more seeds. One that `crashed` is tried again by the next run.
         retired: It has left the space. It keeps its results, but gets no more seeds and is not counted.
         baseline: It gets all seeds, and the winner is set beside it.
+        variant_seeds: Above 0, it is a variant, which gets so many seeds to show a setting's effect and cannot win.
     """
 
     id: str
@@ -177,6 +178,11 @@ class Configuration(BaseModel):
     retired: bool = False
     baseline: bool = False
     blend: Blend | None = None
+    variant_seeds: int = 0
+
+    @property
+    def is_variant(self) -> bool:
+        return self.variant_seeds > 0
 
     @property
     def failed(self) -> bool:

@@ -28,10 +28,12 @@ class SweepState:
     def __init__(self, folder: SweepFolder) -> None:
         self.folder, self.manifest = folder, folder.read_manifest()
         self.spec, self.classes = self.manifest.spec, self.manifest.classes
-        self.configurations = folder.read_configurations()
+        stored = folder.read_configurations()
+        self.configurations = [config for config in stored if not config.is_variant]
+        self.variants = [config for config in stored if config.is_variant]
         self.damaged: list[Path] = []
         self._blocks: dict[str, list[StoredBlock]] = {}
-        for configuration in self.configurations:
+        for configuration in stored:
             self._blocks[configuration.id], damaged = folder.find_blocks(configuration.id)
             self.damaged += damaged
 
@@ -56,7 +58,7 @@ class SweepState:
         self._blocks.setdefault(config.id, []).append(self.folder.write_block(config.id, outcomes, provenance))
 
     def save_configurations(self) -> None:
-        self.folder.write_configurations(self.configurations)
+        self.folder.write_configurations([*self.configurations, *self.variants])
 
     def wanted(self) -> list[Configuration]:
         """The configurations that the sweep trains, as it was last run."""

@@ -87,10 +87,10 @@ def variances(sides: Sequence[Predictions], design: Design, values: Mapping[str,
 
 
 def group_influence(metric: str, p: Predictions, groups: np.ndarray) -> np.ndarray:
-    """Return how a metric's mean over seeds moves with each group's weight. All seeds have the rows of `groups`."""
+    """Return how a metric's mean over seeds moves with each group's weight. `groups` are as in `Design`."""
     by_seed = np.broadcast_to(groups, p.weights.shape)
     influence = np.nan_to_num(_linearised(METRICS[metric], p, by_seed).influence) * (p.weights > 0)
-    return np.bincount(groups, influence.mean(0))
+    return np.bincount(by_seed.ravel(), influence.ravel()) / len(influence)
 
 
 def _surveyed_seeds(defined: Mapping[str, np.ndarray], seeds: int, design: Design) -> np.ndarray:

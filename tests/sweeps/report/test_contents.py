@@ -258,6 +258,7 @@ def test_leaving_the_cases_out_changes_nothing_else_and_refuses_a_column_that_na
 
     def but_for_the_cases(page):
         changing = r'(?s)base64,[^"]*|<script.*?</script>|<time>.*?</time>| <a class="private.*?</a>'
+        changing += r"|<b>The patients\.</b>.*?</table>"  # It hides what rests on a few patients.
         return re.sub(changing + r'|<div id="cases">.*?</section>| \(the first has the id MRN-2\)', "", page)
 
     with pytest.warns(UserWarning, match="holds the ids"):

@@ -45,7 +45,7 @@ def test_the_page_stands_alone_starts_with_the_answer_and_draws_every_chart(page
     ]
     assert page.locator("header .tiles b").all_inner_texts() == [each.value for each in brief.figures]
     assert len(page.inner_text("body").split()) < 800
-    charts = list((copied / "report" / "figures").glob("*.svg"))
+    charts = [file for file in (copied / "report" / "figures").glob("*.svg") if file.stem != "importances"]
     assert page.eval_on_selector_all("img.chart", "all => all.map(i => i.naturalWidth > 0)") == [True] * len(charts)
     expect(page.locator("#curve canvas").first).to_be_visible()
     page.locator("#budgets").press("ArrowRight")
@@ -127,7 +127,8 @@ def test_every_file_is_listed_with_its_caption_and_every_table_is_on_the_page(pa
     assert set(listed) == {f"{file.parent.name}/{file.name}" for file in files} > {"tables/subgroups_site.csv"}
     page.goto(odd_report.as_uri())
     titles = {listed[name].split("**")[1] for name in listed if name.startswith("tables")}
-    assert titles - set(page.locator(".title b").all_text_contents()) == {"Decision curve.", "The trade-off."}
+    only_drawn = {"Decision curve.", "The trade-off.", "Effects of the settings."}
+    assert titles - set(page.locator(".title b").all_text_contents()) == only_drawn
 
 
 def test_the_page_has_one_unit_for_a_figure_and_names_a_score_by_what_it_is(page, copied):

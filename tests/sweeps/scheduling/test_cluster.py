@@ -119,7 +119,7 @@ def test_a_detached_sweep_is_stopped_resumed_followed_and_fetched(cluster, tmp_p
     job = re.search(r"Submitted (\S+)\.", submitted.stdout)[1]
     (tmp_path / "cases.csv").unlink()
     followed = cluster.uqsweep("jobs", "follow", job)
-    assert (followed.returncode, "Leaderboard" in followed.stdout) == (0, True), followed
+    assert (followed.returncode, "Of 1,000 cases" in followed.stdout) == (0, True), followed
     assert len(kept) < len(stored_blocks(folder))
     assert kept.items() <= stored_blocks(folder).items()
     assert {source.gpus for source in sources(folder)} == {0}  # `gpus: auto` found nothing that gains by one.

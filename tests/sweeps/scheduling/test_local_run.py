@@ -49,7 +49,7 @@ def test_a_local_run_contacts_and_listens_on_nothing_but_loopback(tmp_path):
     assert {pair for pair in found if not ip_address(pair[1].removeprefix("::ffff:")).is_loopback} == set()
 
     output = (tmp_path / "out").read_text()
-    assert "Leaderboard" in output
+    assert "Of 1,000 cases" in output
     assert not re.search(r"(?i:ray|tune)|\wWarning|WARNING", output), output
     results = Results.open(tmp_path / "runs" / "quickstart")
     trained = [config for config in results.configurations if not config.blend]  # The driver makes a blend.

@@ -11,7 +11,7 @@ from sweeps.api import StoredSweep
 from sweeps.errors import UnfinishedError
 from sweeps.evaluation.estimates import differences
 from sweeps.evaluation.results import Results
-from sweeps.report.effects import effects_of, effects_paragraph, effects_sentence
+from sweeps.report.effect_texts import effects_of, effects_paragraph, effects_sentence
 from sweeps.runner import require_finished
 from sweeps.search.progress import ProgressMeter
 from sweeps.selection.candidates import assess
