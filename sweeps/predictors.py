@@ -1,6 +1,6 @@
 """What each column of a table does: the winner's permutation importances, and a logistic model's coefficients.
 
-Both need models, which a sweep does not keep. So the end of a run fits a few again, and the report only reads.
+Both need models, which may have to be trained again. So the end of a run computes them, and the report only reads.
 """
 
 from collections.abc import Sequence

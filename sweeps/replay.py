@@ -1,10 +1,10 @@
 """Having a stored seed's model again. Unless its weights were kept, that takes training it again."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from uqtrain.images.pixels import Pixels
 
 SAME_WITHIN = 1e-3
+
+_Applied = tuple[Mapping[int, tuple[Outputs | None, Outputs]], str | None]
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,25 @@ def fit_guard(problem: Problem, seed: int | None, encoder: Encoder, false_alarms
     training = np.unique(np.concatenate([split.training_rows(without_temperature_rows=False) for split in splits]))
     held_out = np.setdiff1d(splits[0].rows(Role.VALIDATION, Role.CALIBRATION), training)
     return Guard.fit(problem.features, encoder, training, held_out, groups=problem.groups, false_alarms=false_alarms)
+
+
+def apply_models(
+    hardware: Hardware, problem: Problem, row_sets: RowSets, provided: dict[str, Any], replay: Replay
+) -> tuple[str, _Applied]:
+    """By seed, the outputs for its own held-out rows and for the new ones; and the replay's obstacle here."""
+    plugins.provide(provided)
+    by_seed = {
+        seed: (again, fitted.predict_features(row_sets.of(seed), problem.splits[seed].preprocessor))
+        for seed, again, fitted in replay.run(problem, hardware.device, hardware.threads or 1)
+    }
+    return replay.config_id, (by_seed, replay.obstacle(hardware.device))
+
+
+def apply_guard(
+    _: Hardware, problem: Problem, row_sets: RowSets, seed: int | None, encoder: Encoder, false_alarms: float
+) -> tuple[int, np.ndarray]:
+    position = seed or 0  # The final model, for None, is the only one.
+    return position, fit_guard(problem, seed, encoder, false_alarms)(np.asarray(row_sets.of(position))).unfamiliar
 
 
 def own_code(sweep: SweepState, configs: Sequence[Configuration]) -> dict[str, object]:

@@ -85,7 +85,7 @@ def describe_plan(sweep: Sweep, inputs: Inputs, cores: int) -> list[str]:
     seconds = trials * spec.seeds * np.mean([learner.seconds(problem, each) for learner, each in fits])
     baselines = [(get_learner(params["method"]), settings_of(params)) for params in sweep.extra_baselines]
     seconds += spec.seeds * sum(learner.seconds(problem, each) for learner, each in baselines)
-    extras = f" Baselines, on all seeds: {', '.join(spec.baselines)}." if spec.baselines else ""
+    extras = f" Baselines, on all seeds: {', '.join(spec.baseline_methods)}." if spec.baselines else ""
     extras += " Then a blend of the finalists." if spec.search.blend else ""
     extras += " Last, each setting is varied alone around the best network." if spec.search.effects else ""
     thresholds = "automatic" if spec.thresholds == "auto" else len(spec.thresholds)

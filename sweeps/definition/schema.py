@@ -33,7 +33,11 @@ def json_schema() -> Schema:
         (top, "name", _TEXT),
         (top, "space", _one_or_many({"$ref": "#/$defs/Branch"})),
         (top, "thresholds", _one_or_many({"type": "number", "minimum": 0}, _RANGE, {"const": "auto"})),
-        (top, "baselines", _one_or_many({"anyOf": [{"enum": list(LEARNERS)}, _IMPORT_PATH]})),
+        (
+            top,
+            "baselines",
+            _one_or_many({"anyOf": [{"enum": list(LEARNERS)}, _IMPORT_PATH, {"$ref": "#/$defs/Branch"}]}),
+        ),
         (top, "scores", _one_or_many({"anyOf": [{"enum": list(SCORE_NAMES)}, _IMPORT_PATH]})),
         *((data, key, _TEXT) for key in ("group", "positive", "sheet", "path", "folder", "id")),
         (top, "guard", {"anyOf": [{"type": "boolean"}, {"$ref": "#/$defs/GuardKeys"}]}),

@@ -112,7 +112,11 @@ class Space:
     @classmethod
     def of(cls, spec: SweepSpec) -> Self:
         own_backbone = (spec.data.backbone or DEFAULT_BACKBONE) if spec.data.source in {"images", None} else ""
-        return cls(spec.space, own_backbone, spec.baselines)
+        return cls(spec.space, own_backbone, spec.baseline_methods)
+
+    def baselines(self, spec: SweepSpec) -> list[Params]:
+        """Return each one's settings, which are its learner's defaults unless the sweep gives others."""
+        return [self.complete({"method": each} if isinstance(each, str) else _fixed(each)) for each in spec.baselines]
 
     def id_of(self, params: Params) -> str:
         return config_id(params, self.own_backbone)
@@ -179,6 +183,17 @@ class Space:
 
     def _dimensions(self) -> Iterator[tuple[str, Dimension]]:
         return (item for branch in self.branches for each in branch.dimensions.values() for item in each.items())
+
+
+def _fixed(entry: dict[str, Any]) -> Params:
+    """Return the settings of a baseline that is written as a map."""
+    dimensions = _branch(entry, "baselines").dimensions[entry["method"]]
+    for name in entry:
+        if name not in dimensions:
+            raise InputError(f"baselines.{name}: {entry['method']} has no such setting.")
+        if dimensions[name].size != 1:
+            raise InputError(f"baselines.{name}: a baseline has one value. To search over it, put it under `space`.")
+    return {name: dimensions[name].values[0] for name in entry}
 
 
 def _branch(entry: dict[str, Any], key: str) -> Branch:

@@ -113,6 +113,18 @@ def _distinct(names: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def _baselines(written: Any) -> list[Any]:
+    """Each is known by its method, so there is one of each."""
+    by_method: dict[str, Any] = {}
+    for entry in _listed(written):
+        entry = entry if isinstance(entry, dict) else _as_text(entry)
+        if not isinstance(method := entry.get("method") if isinstance(entry, dict) else entry, str):
+            raise ValueError("each must be a method's name, or a map with one `method` and its settings.")
+        if by_method.setdefault(method, entry) != entry:
+            raise ValueError(f"{method} is there twice. To compare its settings, put it under `space`.")
+    return list(by_method.values())
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
 Objectives = Annotated[
@@ -460,11 +472,17 @@ class SweepSpec(Section):
     search: Search = Search()
     resources: Resources = Resources()
     tracking: Tracking = Tracking()
-    baselines: Annotated[Texts, AfterValidator(_distinct)] = Field([], description="Methods that get all seeds.")
+    baselines: Annotated[list[str | dict[str, Any]], BeforeValidator(_baselines)] = Field(
+        [], description="Methods that get all seeds, each by its name or as a map with settings."
+    )
     scores: Scores = Field(["entropy"], description="What may measure uncertainty. The choice is among them too.")
     guard: Annotated[GuardKeys | Literal[False], BeforeValidator(_guard)] = Field(
         GuardKeys(), description="Flags unfamiliar input in exported models. false turns it off."
     )
+
+    @property
+    def baseline_methods(self) -> list[str]:
+        return [each if isinstance(each, str) else each["method"] for each in self.baselines]
 
     @property
     def rules(self) -> RuleChanges:

@@ -54,8 +54,7 @@ class Sweep:
 
     @cached_property
     def baselines(self) -> list[Params]:
-        """Each at its learner's defaults."""
-        return [self.space.complete({"method": method}) for method in self.spec.baselines]
+        return self.space.baselines(self.spec)
 
     @property
     def extra_baselines(self) -> list[Params]:
@@ -74,7 +73,7 @@ class Sweep:
     @property
     def training_code(self) -> list[str]:
         """The import paths of the user's own methods, terms, task and encoder."""
-        named = [*self.spec.baselines, self.spec.task, self.spec.data.encoder or ""]
+        named = [*self.spec.baseline_methods, self.spec.task, self.spec.data.encoder or ""]
         return sorted({*self.space.import_paths, *filter(plugins.is_import_path, named)})
 
     @property
@@ -128,7 +127,8 @@ def load_sweep(
         raise explain(error, SweepSpec) from None
     space = Space.of(spec)
     if spec.baselines:
-        parse_dimension(SETTINGS["method"], spec.baselines, "baselines")
+        parse_dimension(SETTINGS["method"], spec.baseline_methods, "baselines")
+        space.baselines(spec)
     for name in spec.scores:
         get_score(name)
     get_task(spec.task)
@@ -137,7 +137,7 @@ def load_sweep(
     if space.names_backbones and (from_arrays or not space.own_backbone):
         given = "arrays" if from_arrays else f"data.{spec.data.source}"
         raise InputError(f"space.backbone and the method finetune need data.images, and this sweep has {given}.")
-    methods = {*spec.baselines, *(method for branch in space.branches for method in branch.dimensions)}
+    methods = {*spec.baseline_methods, *(method for branch in space.branches for method in branch.dimensions)}
     if spec.data.columns and "finetune" in methods:
         raise InputError(
             "The method finetune learns from the pixels alone, so it cannot use data.columns. "

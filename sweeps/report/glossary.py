@@ -18,7 +18,7 @@ TERMS = {
     "patients and in the seeds. It holds for new cases like these, and not for another hospital.",
     "SD": "The standard deviation: how much a figure varies from seed to seed, or from repeat to repeat.",
     "Configuration": "A kind of model with particular settings.",
-    "Baseline": "A standard model at its default settings, which the winner ought to beat.",
+    "Baseline": "A standard model whose settings are not searched, which the winner ought to beat.",
     "Blend": "A weighted mean of several models' probabilities.",
     "Score": "How unsure the model is of a case. Entropy is 0 if it gives one class all the probability, and greatest "
     "if it gives all classes the same. Mutual information is how far the members of an ensemble disagree.",

@@ -21,6 +21,7 @@ from sweeps.selection.verdict import Verdict
 from sweeps.store.records import Blend, Configuration
 from sweeps.store.state import SweepState
 from uqtrain.errors import counted
+from uqtrain.learners import settings_of
 from uqtrain.metrics import METRICS
 
 _MAX_NAMED_CLASSES = 8
@@ -169,7 +170,7 @@ def _models(sweep: SweepState) -> Iterable[str]:
     if aware := sum(bool(config.params.get("beta")) for config in searched):
         yield f"Of these, {aware} added an uncertainty-aware term to the loss (after Tabarisaadi et al. 2024)."
     if baselines:
-        yield f"As baselines we trained {_kinds(baselines)}, at default settings."
+        yield f"As baselines we trained {_kinds(baselines)}, {_at_defaults(baselines)}."
     if stopped := sum(sweep.state(config) == "raced_out" for config in trained):
         yield f"We stopped {counted(stopped, 'configuration')} after fewer seeds, for falling behind on validation."
     if failed := sum(config.failed for config in sweep.configurations):
@@ -269,11 +270,21 @@ def _model(sweep: SweepState, config: Configuration) -> str:
     return _kinds([config]) + (f", with {settings}" if settings else "")
 
 
+def _at_defaults(baselines: Sequence[Configuration]) -> str:
+    changed = [
+        f"{name} {value}"
+        for config in baselines
+        for name, value in config.params.items()
+        if value != settings_of({"method": config.params["method"]}).params().get(name) and name != "backbone"
+    ]
+    return "at default settings" + (f" but for {_listed(changed)}" if changed else "")
+
+
 def _blend(sweep: SweepState, blend: Blend) -> str:
     by_id, parts = {config.id: config for config in sweep.configurations}, []
     for percent, config_id in zip(_percentages(np.mean(blend.weights, 0)), blend.parts, strict=True):
         part = by_id[config_id]
-        model = f"{_kinds([part])}, at default settings" if part.baseline else _model(sweep, part)
+        model = f"{_kinds([part])}, {_at_defaults([part])}" if part.baseline else _model(sweep, part)
         parts.append(f"{percent}% from {model}")
     return f"a weighted mean of {counted(len(parts), 'model')}, whose mean shares were: {'; '.join(parts)}"
 

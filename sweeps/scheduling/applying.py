@@ -1,6 +1,8 @@
-"""Applying many seeds' models and guards to new rows, over Ray."""
+"""Applying many seeds' models and guards to new rows: over Ray, unless starting it would take longer."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from sweeps.evaluation.results import Results
-from sweeps.replay import RowSets, own_code, replays, stored_problem, warn_of_difference
+from sweeps.replay import RowSets, apply_guard, apply_models, own_code, replays, stored_problem, warn_of_difference
 from sweeps.representations import encoder_of, guard_backbone, with_pixels
 from sweeps.scheduling.preparation import extracting
 from sweeps.scheduling.session import Session
 from sweeps.store.records import Configuration
-from uqtrain.learner import Representation
+from uqtrain.learner import Hardware, Representation
 from uqtrain.outputs import Outputs
+
+_PREDICTIONS_WORTH_RAY = 2_000_000  # Models times rows.
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,29 @@ class Applied:
 
     outputs: dict[str, list[Outputs]]  # By configuration.
     unfamiliar: list[np.ndarray]
+
+
+class _Here(ExitStack):
+    """What stands in for `Tasks` in this process."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: deque[tuple[Callable[..., Any], tuple[Any, ...]]] = deque()
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def share(self, value: Any) -> Any:
+        return value
+
+    share_problem = share_rows = share
+
+    def submit(self, function: Callable[..., Any], *arguments: Any, gains_by_gpu: bool = False) -> None:
+        self._calls.append((function, arguments))
+
+    def take(self) -> Any:
+        function, arguments = self._calls.popleft()
+        return function(Hardware(), *arguments)
 
 
 def trained_parts(results: Results, configs: Sequence[Configuration], seeds: int) -> list[Configuration]:
@@ -54,17 +81,18 @@ def apply(
         for replay in replays(results, part, [seed for seed in range(seeds) if (part.id, seed) in wanted])
     ]
     all_seeds = sorted({*range(seeds), *(seed for _, replay in needed for seed in replay.together)})
-    provided, guard, tasks = own_code(results, parts), results.spec.guard, session.tasks()
-    from sweeps.scheduling.worker import apply_guard, apply_models, share_problem, share_rows
-
+    provided, guard = own_code(results, parts), results.spec.guard
     guarded = Representation(guard_backbone(results, configs[0]))
     rows = {each: rows_in(each) for each in sorted({guarded, *map(results.representation, parts)})}
-    shared_rows = {each: share_rows(own) for each, own in rows.items()}
+    is_quick = all(replay.is_kept and not each.image_size for each, replay in needed)
+    is_quick &= len(needed) * len(rows[guarded].of(0)) <= _PREDICTIONS_WORTH_RAY
+    tasks = _Here() if is_quick and not session.has_address else session.tasks()
+    shared_rows = {each: tasks.share_rows(own) for each, own in rows.items()}
 
     @cache
     def shared_problem(representation: Representation) -> Any:
         problem = stored_problem(results, all_seeds, representation.backbone)
-        return share_problem(with_pixels(problem, results, representation, images, **extracting(session)))
+        return tasks.share_problem(with_pixels(problem, results, representation, images, **extracting(session)))
 
     # Kept weights need none of the sweep's own images. All is prepared first, since that may itself take workers.
     problems = [shared_problem(Representation(each.backbone) if replay.is_kept else each) for each, replay in needed]

@@ -85,6 +85,11 @@ class Session(ExitStack):
         """Whether the trials will certainly run on this machine."""
         return not self._is_borrowed and self._address is None
 
+    @property
+    def has_address(self) -> bool:
+        """Whether the user asked for a cluster."""
+        return self._address is not None
+
     @cached_property
     def capacity(self) -> "Capacity":
         """Connects, the first time."""

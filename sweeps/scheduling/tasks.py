@@ -14,7 +14,7 @@ from sweeps.scheduling.capacity import Capacity, Pool
 from sweeps.scheduling.crew import Crew, Worker
 from sweeps.scheduling.health import is_device_fault
 from sweeps.scheduling.ray_internals import dead_local_process
-from sweeps.scheduling.worker import CardHolder, run_on_cpu
+from sweeps.scheduling.worker import CardHolder, run_on_cpu, share_problem, share_rows
 from sweeps.search.planner import MAX_ATTEMPTS
 from uqtrain.errors import InputError
 
@@ -60,6 +60,8 @@ class Tasks(ExitStack):
     def share(value: Any) -> ray.ObjectRef:
         """Return a reference to pass in place of a large argument, which then reaches each node once."""
         return ray.put(value)
+
+    share_problem, share_rows = staticmethod(share_problem), staticmethod(share_rows)
 
     def submit(self, function: Callable[..., Any], *arguments: Any, gains_by_gpu: bool = False) -> None:
         """Have `function(hardware, *arguments)` called. References among the arguments are fetched first."""

@@ -3,7 +3,7 @@
 import os
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cache
@@ -14,24 +14,20 @@ import ray
 from ray import tune
 
 from sweeps.environment import without_gc
-from sweeps.replay import Replay, RowSets, fit_guard
+from sweeps.replay import RowSets
 from sweeps.scheduling.demand import Request, live_nodes
 from sweeps.scheduling.health import Greeting, Place
 from sweeps.search.blocks import Block, Failure, Trained, fit_block
 from sweeps.store.records import Provenance, installed_versions
 from uqtrain import plugins
-from uqtrain.encoders import Encoder
 from uqtrain.learner import DivergedError, Hardware, Representation
 from uqtrain.learners import get_learner, settings_of
-from uqtrain.outputs import Outputs
 from uqtrain.problem import Problem, SeedSplit
 
 if TYPE_CHECKING:
     from uqtrain.images import Batch, Extracted, Extractor
 
 _SECONDS_BETWEEN_REPORTS = 2.0
-
-_Applied = tuple[Mapping[int, tuple[Outputs | None, Outputs]], str | None]
 
 _versions = cache(installed_versions)
 _extractors: dict[str, "Extractor"] = {}  # So that a worker builds its network once.
@@ -97,7 +93,7 @@ class BlockTrainer(tune.Trainable):
         if not get_learner(settings.method).uses_kernel(problem, settings, hardware):
             _import_libraries(settings.method)
         started = time.perf_counter()
-        outcomes, weights, note = fit_block(problem, settings, block.seeds, hardware)
+        outcomes, weights, note = fit_block(problem, settings, block.seeds, hardware, block.exported)
         provenance = Provenance(
             device=_greeting(request).gpu_name or "cpu",
             gpus=request.gpus,
@@ -131,25 +127,6 @@ def fit_split(
     _: Hardware, features: np.ndarray, seed: int, roles: np.ndarray, pca: int | None, columns: int
 ) -> tuple[int, SeedSplit]:
     return seed, SeedSplit.fit(features, roles, pca, columns)
-
-
-def apply_models(
-    hardware: Hardware, problem: Problem, row_sets: RowSets, provided: dict[str, Any], replay: Replay
-) -> tuple[str, _Applied]:
-    """By seed, the outputs for its own held-out rows and for the new ones; and the replay's obstacle here."""
-    plugins.provide(provided)
-    by_seed = {
-        seed: (again, fitted.predict_features(row_sets.of(seed), problem.splits[seed].preprocessor))
-        for seed, again, fitted in replay.run(problem, hardware.device, hardware.threads or 1)
-    }
-    return replay.config_id, (by_seed, replay.obstacle(hardware.device))
-
-
-def apply_guard(
-    _: Hardware, problem: Problem, row_sets: RowSets, seed: int | None, encoder: Encoder, false_alarms: float
-) -> tuple[int, np.ndarray]:
-    position = seed or 0  # The final model, for None, is the only one.
-    return position, fit_guard(problem, seed, encoder, false_alarms)(np.asarray(row_sets.of(position))).unfamiliar
 
 
 def extract(hardware: Hardware, shared: list[Any], batch: "Batch") -> "Extracted":

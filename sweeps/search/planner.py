@@ -11,6 +11,7 @@ from sweeps.search.placement import Workers, cost_where_it_gains, seeds_for_a_ca
 from sweeps.search.racing import rungs
 from sweeps.search.rounds import Round, rounds
 from sweeps.store.records import Configuration
+from sweeps.store.state import MAX_FINAL_FOLDS
 from sweeps.store.weights import KeptWeights
 from uqtrain.learner import GpuCost, Representation
 from uqtrain.learners import get_learner, settings_of
@@ -116,6 +117,8 @@ class Planner:
             self.results.save_configurations()
         del self.running[block]
         self._advance()
+        if self.finished:
+            self._weights.trim()
 
     def lose(self, block: Block, fault: Failure | None = None, *, is_suspect: bool = True) -> None:
         """The block's worker died, or its device had a `fault`, so its seeds wait again. A suspect has few tries."""
@@ -163,9 +166,9 @@ class Planner:
         size = 1 if self._is_costly(config_id) else min(size, self._most_seeds)
         # One death may be a node's. A second is more likely for lack of memory.
         halvings = max(0, self._deaths[config_id, seeds[0]] - 1)
-        block = Block(
-            config_id, config.params, tuple(seeds[:size]), self.results.representation(config), halvings, on_gpu
-        )
+        exported = 0 if config.is_variant else min(self.results.manifest.design.folds, MAX_FINAL_FOLDS)
+        representation = self.results.representation(config)
+        block = Block(config_id, config.params, tuple(seeds[:size]), representation, halvings, on_gpu, exported)
         del seeds[:size]
         if not seeds:
             del self._waiting[config_id]

@@ -78,9 +78,7 @@ def _climb(
 
 def _reconcile(results: Results, space: Space, cost: Callable[[Params], float]) -> None:
     """Bring the stored configurations in line with the sweep file as it is now."""
-    baselines = {
-        space.id_of(params): params for params in (space.complete({"method": each}) for each in results.spec.baselines)
-    }
+    baselines = {space.id_of(params): params for params in space.baselines(results.spec)}
     known = {config.id for config in results.configurations}
     added = [
         Configuration(id=key, label=params["method"], params=params, wave=NO_WAVE, cost=cost(params))

@@ -19,7 +19,7 @@ from uqtrain.learners import get_learner, settings_of
 
 Status = Literal["waiting", "finished", "raced_out", "retired", "failed"]
 
-_MAX_FINAL_FOLDS, _MAX_FINAL_BYTES = 10, 250e6
+MAX_FINAL_FOLDS, _MAX_FINAL_BYTES = 10, 250e6
 
 
 class SweepState:
@@ -74,7 +74,7 @@ class SweepState:
 
     def final_seeds(self, config: Configuration) -> int:
         """Return how many of the first folds its final model averages. Any two of them have learnt from every row."""
-        folds = min(self.manifest.design.folds, self.seeds(config), _MAX_FINAL_FOLDS)
+        folds = min(self.manifest.design.folds, self.seeds(config), MAX_FINAL_FOLDS)
         if self.manifest.imported:
             return folds
         parts = [part.params for part, _ in self.parts(config, 0)]

@@ -1,4 +1,4 @@
-"""The weights that a sweep keeps of costly models and of those that a GPU trained, within its disk budget."""
+"""The weights that a sweep keeps within its disk budget: of costly models, of a GPU's, and of those to export."""
 
 from pathlib import Path
 
@@ -6,8 +6,10 @@ import numpy as np
 from safetensors import SafetensorError
 
 from sweeps.store.blocks import read_checked, write_checked
+from sweeps.store.records import Configuration
 from sweeps.store.state import SweepState
 from uqtrain.errors import InputError
+from uqtrain.learners import LEARNERS
 
 _HEADER_BYTES = 200  # For each array, at most.
 
@@ -39,14 +41,20 @@ class KeptWeights:
         """Delete what the budget has no room for beside files that are `coming`, and return those that have room."""
         sizes = {file: file.stat().st_size for file in self._folder.glob("*/*.safetensors")} | (coming or {})
         running = {config.id for config in self._sweep.wanted() if not config.stopped}
+        spare = {config.id for config in self._sweep.configurations if config.stopped and self._is_cheap(config)}
         room, kept = int(self._sweep.spec.resources.weights_disk), set()
         for file in sorted(sizes, key=lambda file: (file.parent.name not in running, file.name, file.parent.name)):
-            if sizes[file] <= room:
+            if sizes[file] <= room and file.parent.name not in spare:
                 room -= sizes[file]
                 kept.add(file)
             else:
                 file.unlink(missing_ok=True)
         return kept
+
+    def _is_cheap(self, config: Configuration) -> bool:
+        """Whether training it again is quick, and gives the same model."""
+        on_cpu = all(block.provenance.device == "cpu" for block in self._sweep.blocks(config))
+        return on_cpu and not self._sweep.representation(config).image_size and config.params["method"] in LEARNERS
 
     def _file(self, config_id: str, seed: int) -> Path:
         return self._folder / config_id / f"{seed:04}.safetensors"
