@@ -5,6 +5,7 @@ import json
 import math
 import sys
 import textwrap
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -35,28 +36,46 @@ def print_table(table: Table, most: int | None = None) -> None:
     console, table = plain_console(), in_thousands(choice_tables.in_risks(table))
     console.print(f"\n{table.title}", style="bold")
     console.print(table.caption, style="dim")
-    grid, unbounded = _grid(table, most), console.options.update_width(10_000)
-    if _NAME in table.columns and console.measure(grid, options=unbounded).maximum > console.width:
-        # In a narrow terminal, a name and its note read better under their row than folded into columns.
-        lines = console.render_lines(_grid(table, most, without=(_NAME, _NOTE)), unbounded, pad=False)
-        names = [row[_NAME] + (f" ({row[_NOTE]})" if row.get(_NOTE) else "") for row in table.rows]
-        for line, name in zip(lines, ["", "", *names], strict=False):
-            console.print("".join(segment.text for segment in line).rstrip())
-            if name:
-                console.print(f"      {name}", style="dim")
-    else:
-        console.print(grid)
+    unbounded = console.options.update_width(10_000)
+
+    def fits(columns: list[str]) -> bool:
+        return console.measure(_grid(table, most, columns), options=unbounded).maximum <= console.width
+
+    # In a narrow terminal, a name and its note read better under their row than folded into columns.
+    below = (_NAME, _NOTE) if {_NAME, "id"} <= set(table.columns) and not fits(table.columns) else ()
+    columns = [column for column in table.columns if column not in below]
+    for number, part in enumerate(_in_parts(columns, fits)):
+        if below and not number:
+            lines = console.render_lines(_grid(table, most, part), unbounded, pad=False)
+            names = [row[_NAME] + (f" ({row[_NOTE]})" if row.get(_NOTE) else "") for row in table.rows]
+            for line, name in zip(lines, ["", "", *names], strict=False):
+                console.print("".join(segment.text for segment in line).rstrip())
+                if name:
+                    console.print(f"      {name}", style="dim")
+        else:
+            console.print(*[""] * bool(number), _grid(table, most, part))
     if most and len(table.rows) > most:
         console.print(f"... and {len(table.rows) - most} more.", style="dim")
 
 
-def _grid(table: Table, most: int | None, without: tuple[str, ...] = ()) -> RichTable:
+def _in_parts(columns: list[str], fits: Callable[[list[str]], bool]) -> list[list[str]]:
+    """Return the columns as tables that each fit, and each begin with those that name the rows."""
+    names = columns[:2] if columns[1:] and columns[1] in {"id", "level", "true class"} else columns[:1]
+    parts = [list(names)]
+    for column in columns[len(names) :]:
+        if parts[-1] != names and not fits([*parts[-1], column]):
+            parts.append(list(names))
+        parts[-1].append(column)
+    return parts
+
+
+def _grid(table: Table, most: int | None, columns: list[str]) -> RichTable:
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column in (column for column in table.columns if column not in without):
+    for column in columns:
         justify: Any = "right" if table.is_numeric(column) else "left"
         grid.add_column(column, justify=justify, overflow="fold", no_wrap=column == "id" or justify == "right")
     for row in table.texts()[:most]:
-        grid.add_row(*(text for column, text in zip(table.columns, row, strict=True) if column not in without))
+        grid.add_row(*(row[table.columns.index(column)] for column in columns))
     return grid
 
 
@@ -108,7 +127,8 @@ def _print_brief(console: Console, brief: Brief, more: str | None = None) -> Non
         if warning.command:  # A command is never folded, so that it can be pasted.
             console.print(" " * _INDENT + warning.command, style="cyan", soft_wrap=True)
     if more:
-        hidden = f"{counted(len(brief.more_warnings), 'more warning')}, and all" if brief.more_warnings else "All"
+        kind = "more warning" if brief.warnings else "minor warning"
+        hidden = f"{counted(len(brief.more_warnings), kind)}, and all" if brief.more_warnings else "All"
         console.print(f"{hidden} figures: {more}", style="dim", soft_wrap=True)
 
 

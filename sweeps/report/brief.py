@@ -1,6 +1,7 @@
 """The verdict on one screen. The terminal, the report, MLflow and the model card all show these words."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -173,13 +174,15 @@ def _beside(verdict: Verdict, baseline: Comparison, standing: Standing) -> str:
     overall = "auroc" if verdict.criteria.has_cut else "accuracy"
     rates = [name for name in dict.fromkeys([overall, *standing.better, *standing.worse]) if name not in _COUNTED]
     ours, theirs = verdict.test, baseline.test
-    figures = [f"{metric_word(name)} {ours[name].mean:.3f} against {theirs[name].mean:.3f}" for name in rates]
+    figures = ", ".join(f"{metric_word(name)} {ours[name].mean:.3f} against {theirs[name].mean:.3f}" for name in rates)
     missed = [1000 * each["missed"].mean for each in (ours, theirs)]
     referred = [1000 * (1 - each["coverage"].mean) for each in (ours, theirs)]
-    return (
-        f"{opening}: {', '.join(figures)}; per 1,000{' decisions' * bool(verdict.findings)}, {missed[0]:.1f} missed "
-        f"against {missed[1]:.1f}, and {referred[0]:,.0f} referred against {referred[1]:,.0f}."
+    counts = (
+        f"per 1,000{' decisions' * bool(verdict.findings)}, {referred[0]:,.0f} referred against {referred[1]:,.0f}, "
+        f"and {missed[0]:.1f} missed against {missed[1]:.1f}"
     )
+    is_by_counts = next(iter([*standing.better, *standing.worse]), "") in _COUNTED  # What decided comes first.
+    return f"{opening}: {counts}; {figures}." if is_by_counts else f"{opening}: {figures}; {counts}."
 
 
 def _beside_majority(verdict: Verdict) -> str:
@@ -201,10 +204,18 @@ def _elsewhere(verdict: Verdict) -> list[Line]:
 
 
 def _held_out_sites(verdict: Verdict) -> list[Line]:
-    metric = next(iter(triage_rates(verdict)), "auroc" if verdict.findings else "accuracy")
-    figures = [(site.metrics[metric].mean, site.name) for site in verdict.sites]
-    if not (known := sorted(each for each in figures if not math.isnan(each[0]))):
+    """Sites may agree in one figure and differ widely in another, so it gives the range of three."""
+
+    def span(metric: str, text: Callable[[float], str]) -> str:
+        figures = [(site.metrics[metric].mean, site.name) for site in verdict.sites]
+        if not (known := sorted(each for each in figures if not math.isnan(each[0]))):
+            return ""
+        return f"from {text(known[0][0])} at {known[0][1]} to {text(known[-1][0])} at {known[-1][1]}"
+
+    first = next(iter(triage_rates(verdict)), "auroc" if verdict.findings else "accuracy")
+    spans = {metric_word(name): span(name, "{:.3f}".format) for name in (first, "auroc")}
+    spans["missed per 1,000"] = span("missed", lambda share: f"{1000 * share:.1f}")
+    if not (clauses := [f"{word} {own}" for word, own in spans.items() if own]):
         return []
-    (low, worst), (high, best) = known[0], known[-1]
-    text = f"{metric_word(metric)} runs from {low:.3f} at {worst} to {high:.3f} at {best}"
-    return [Line("Sites", f"{sentence(text)} A new site may lie anywhere in that range, or outside it.")]
+    text = all_of([clauses[0].replace(" from ", " runs from ", 1), *clauses[1:]])
+    return [Line("Sites", f"{sentence(text)} A new site may lie outside these ranges.")]

@@ -101,7 +101,8 @@ def _nothing_clear(effects: Effects, found: Sequence[Effect], word: str) -> str:
 def _clause(effect: Effect, word: str) -> str:
     change = effect.change.difference
     size, least, most = _numbers(abs(change.mean), *sorted([abs(change.low), abs(change.high)]))
-    return f"{change_text(effect.contrast)} {'raised' if change.mean > 0 else 'lowered'} {word} by {size} ({least} to {most})"
+    verb = "raised" if change.mean > 0 else "lowered"
+    return f"{change_text(effect.contrast)} {verb} {word} by {size} ({least} to {most})"
 
 
 def _numbers(*sizes: float) -> list[str]:

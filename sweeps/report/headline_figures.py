@@ -27,7 +27,12 @@ def headline_figures(verdict: Verdict) -> list[Figure]:
     referred = verdict.case_zones.referred if verdict.case_zones else complement(test["coverage"])
     missed = f"{vocabulary_of(verdict.sweep).decisions} are wrong and not referred"
     counts = [
-        _figure("Referred per 1,000", referred, lambda share: f"{1000 * share:,.0f}", "cases go to a person"),
+        _figure(
+            "Referred per 1,000",
+            referred,
+            lambda share: f"{1000 * share:,.0f}",
+            "cases go to a person" + ", for any finding" * bool(verdict.findings),
+        ),
         _figure("Missed per 1,000", test["missed"], lambda share: f"{1000 * share:.1f}", missed),
     ]
     meanings = {"auroc": "of the risks; 0.5 is chance"}
@@ -42,7 +47,10 @@ def headline_figures(verdict: Verdict) -> list[Figure]:
     else:
         meanings["accuracy"] = "are right, before any referral"
         if manifest.task.n_outcomes == 2:
-            meanings |= {"sensitivity": f"of {ill} are found", "specificity": "of the others are called so"}
+            meanings |= {
+                "sensitivity": f"of {ill} are found, referred or not",
+                "specificity": "of the others are called so, referred or not",
+            }
         meanings |= {"uacc": "are right and kept, or wrong and referred", "usen": "of errors are caught by referral"}
     titles = {name: METRICS[name].title for name in meanings} | {"precision": "PPV"}
     return counts + [_figure(titles[name], test[name], "{:.3f}".format, meaning) for name, meaning in meanings.items()]

@@ -51,7 +51,7 @@ def outside_tables(record: Record) -> list[Table]:
     inside = "the sweep's test figures" if record.get("final") else "the sweep's test rows"
     rows = [
         {"metric": title, "outside": shown(metric, metrics[metric])}
-        | {inside: shown(metric, record["internal"][metric]) if metric in METRICS else None}
+        | {inside: shown(metric, record["internal"][metric]) if metric in record["internal"] else None}
         for metric, title in titles.items()
         if metric in metrics
     ]
@@ -181,8 +181,8 @@ def stress_sentence(check: Check) -> str:
     clean, *damaged = check.record["shifts"]
     worst = max(damaged, key=lambda shift: shift["missed"])
     return (
-        f"On damaged input{'' if check.is_current else ', under an earlier rule'}, most errors got past the rule "
-        f"and the guard with {worst['name']} ({worst['level']}): {1000 * worst['missed']:.1f} missed and "
-        f"{1000 * worst['referred']:.0f} referred per 1,000, where clean input has {1000 * clean['missed']:.1f} and "
-        f"{1000 * clean['referred']:.0f}."
+        f"Of the kinds of damage that were tried{'' if check.is_current else ' under an earlier rule'}, the worst was "
+        f"{worst['name']} ({worst['level']}). With the guard, it left {1000 * worst['missed']:.1f} missed and "
+        f"{1000 * worst['referred']:.0f} referred per 1,000, against {1000 * clean['missed']:.1f} and "
+        f"{1000 * clean['referred']:.0f} for the same rows undamaged."
     )

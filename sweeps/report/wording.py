@@ -18,7 +18,7 @@ def metric_word(metric: str) -> str:
     >>> metric_word("balanced_accuracy"), metric_word("auroc"), metric_word("brier")
     ('balanced accuracy', 'AUROC', 'Brier')
     """
-    title = METRICS[metric].title
+    title = "PPV" if metric == "precision" else METRICS[metric].title
     return title if metric == "brier" or not title[1:].islower() else title.lower()
 
 
@@ -31,12 +31,12 @@ def triage_rates(verdict: Verdict) -> dict[str, str]:
 def in_a_thousand(verdict: Verdict) -> str:
     """Return what becomes of 1,000 cases, by the test figures."""
     test, words = {name: 1000 * each.mean for name, each in verdict.test.items()}, vocabulary_of(verdict.sweep)
-    positive, wrong = verdict.sweep.manifest.positive_name, f"{test['missed']:.1f} are wrong"
+    positive, wrong = verdict.sweep.manifest.positive_name, f"answers {test['missed']:.1f} wrongly"
     if verdict.sweep.manifest.task.n_outcomes == 2:
         what = words.classes if positive is None else f"“{positive}” cases"
         wrong += f": {test['overlooked']:.1f} overlooked {what} and {test['false_alarms']:.1f} false alarms"
     if verdict.case_zones is None:
-        return f"Of 1,000 cases, it refers {1000 - test['coverage']:.0f} to a person. Of its own answers, {wrong}."
+        return f"Of 1,000 cases, it refers {1000 - test['coverage']:.0f} to a person, and {wrong}."
     out, referred, ruled_in = (1000 * each.mean for each in verdict.case_zones)
     differs = ""
     if verdict.unmet and verdict.sweep.manifest.design.tests_out_of_fold:  # A limit may be found in some folds only.
@@ -44,12 +44,10 @@ def in_a_thousand(verdict: Verdict) -> str:
     if verdict.findings:
         return differs + (
             f"Of 1,000 cases, a person must read {referred:,.0f}, and every finding is ruled out in {out:,.0f}. "
-            f"Of 1,000 decisions on a finding, {1000 - test['coverage']:.0f} are referred and {wrong}."
+            f"Of 1,000 decisions on a finding, it refers {1000 - test['coverage']:.0f}, and {wrong}."
         )
     decided = [f"rules out {out:.0f}" if aim.rules_out else f"rules in {ruled_in:.0f}" for aim in verdict.criteria.aims]
-    return differs + (
-        f"Of 1,000 cases, it {all_of([*decided, f'refers {referred:.0f} to a person'])}. Of its own answers, {wrong}."
-    )
+    return differs + (f"Of 1,000 cases, it {all_of([*decided, f'refers {referred:.0f} to a person'])}. It {wrong}.")
 
 
 def guarantee(verdict: Verdict) -> list[str]:

@@ -207,6 +207,6 @@ def _baseline(
         "method": baseline.config.params["method"],
         **about_model(baseline),
         "metrics": _figures(baseline, applied, data),
-        "internal": as_json(estimates(baseline, "test", metrics=metrics)),
+        "internal": as_json(estimates(baseline, "test")),
         "difference": {name: asdict(each.difference) for name, each in leads.items()},
     }

@@ -35,6 +35,7 @@ FEW_ERRORS = 10
 FAR_FROM_THE_MEAN = 0.2  # In the share that one seed refers.
 _MIN_WRONG_CASES = 3  # To say anything of a class's errors.
 _MAX_CLAUSES = 2
+_MOSTLY_UNFAMILIAR = 0.5
 _SETS_OF_TWO = (
     "A prediction set may hold both classes for a case that is not referred, so act on the column “decision”. With two "
     "classes, a triage (--rule-out and --rule-in) does the work of sets and of referral in one rule."
@@ -75,10 +76,11 @@ def caveats_of(verdict: "Verdict") -> list[Caveat]:
     if seed is not None:
         evaluation.outcome(seed)  # It refuses a seed that is not there.
     coverage, by_class = criteria.changes.sets, bool(criteria.changes.sets_by_class)
+    lacking = lack_of_patients(winner, criteria, seed)
     found = [
-        *(_failed_outside(each, choice) for each in verdict.transfers),
+        *lacking,
+        *(_failed_outside(each, choice, can_export=not lacking) for each in verdict.transfers),
         *_backbones_saw_the_images(winner),
-        *lack_of_patients(winner, criteria, seed),
         str(certificate) if certificate and not verdict.is_certified else None,
         _rows_exceed_the_bound(certificate, choice) if certificate else None,
         _test_falls_short(winner, criteria),
@@ -88,6 +90,7 @@ def caveats_of(verdict: "Verdict") -> list[Caveat]:
         _objecting(_no_better_than_majority(verdict.majority, verdict.overall), "one answer for all may do as well"),
         _sites_fall_behind(verdict),
         *_worse_than_baselines(verdict.standings, choice),
+        *(_unfamiliar_outside(each, choice, can_export=not lacking) for each in verdict.transfers),
         *(_lost_outside(each, choice) for each in verdict.transfers),
         *(_not_tested_outside(each, choice) for each in verdict.checks.of_other_models(winner)),
         *of_the_rule,
@@ -113,22 +116,34 @@ def _with_cure(text: str, cure: Command | None) -> Caveat:
     return Caveat(text, cure, is_cure=cure is not None)
 
 
-def _failed_outside(transfer: Transfer, choice: Choice) -> Caveat | None:
+def _failed_outside(transfer: Transfer, choice: Choice, *, can_export: bool) -> Caveat | None:
     if transfer.outcome != "failed":
         return None
-    name, source = transfer.check.name, transfer.check.stored.get("source")
-    text = f"It failed at {name}. Do not use it there unless it is adapted to that site's cases."
-    if source is None:
-        return Caveat(text)
+    text = f"It failed at {transfer.check.name}. Do not use it there unless it is adapted to that site's cases."
+    return Caveat(text, _adapting(transfer.check, choice) if can_export else None)
+
+
+def _unfamiliar_outside(transfer: Transfer, choice: Choice, *, can_export: bool) -> Caveat | None:
+    if transfer.outcome == "failed" or transfer.outside["unfamiliar"].mean < _MOSTLY_UNFAMILIAR:
+        return None
+    text = f"At {transfer.check.name} the guard refers most cases, until the model is adapted to that site."
+    return Caveat(text, _adapting(transfer.check, choice) if can_export else None)
+
+
+def _adapting(check: Check, choice: Choice) -> Command | None:
+    if (source := check.stored.get("source")) is None or not check.record["labelled"]:
+        return None
     model = f"model-{choice.winner.config.id}"  # Only this configuration's export is replaced.
-    adapt = shlex.join(["uqsweep", "adapt", model, source, "--out", f"model-{name}"])
-    return Caveat(text, command("export", choice, "--out", model, "--force", then=adapt))
+    adapt = shlex.join(["uqsweep", "adapt", model, source, "--out", f"model-{check.name}"])
+    return command("export", choice, "--out", model, "--force", then=adapt)
 
 
 def _lost_outside(transfer: Transfer, choice: Choice) -> Caveat | None:
     if not (rivals := transfer.lost_to):
         return None
-    text = f"At {transfer.check.name}, {a_few([each['method'] for each in rivals])} did clearly better."
+    words = {"accuracy": "accuracy", "auroc": "AUROC", "missed": "missed errors"}
+    metrics = " and ".join(words[name] for name in transfer.standing(rivals[0]).worse)
+    text = f"At {transfer.check.name}, {rivals[0]['method']} did clearly better in {metrics}."
     return Caveat(text, command("best", choice, "--config", rivals[0]["config_id"]))
 
 

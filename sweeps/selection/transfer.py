@@ -12,7 +12,8 @@ from uqtrain.metrics.statistics import Estimate, is_clearly_above
 
 Outcome = Literal["failed", "inconclusive", "held", "unlabelled"]
 
-MATERIAL_FALL = 0.05  # In accuracy or AUROC.
+MATERIAL_FALL = 0.05  # In accuracy, AUROC or a predictive value.
+_PREDICTIVE = {"sensitivity": "npv", "specificity": "precision"}
 _MATERIAL_RISE = 1.5  # As a factor on the errors that are missed.
 _MIN_RISE = 0.01
 _GREATEST_FALL_THAT_HOLDS = 0.15  # A site must be large enough to rule out more than this.
@@ -55,9 +56,11 @@ class Transfer:
         if not self.check.record["labelled"]:
             return []
         outside, internal = self.outside, self.internal
+        # A limit may keep its sensitivity where more are ill, and still clear many of them.
+        of_limits = [_PREDICTIVE[aim.metric] for aim in self.aims if aim.metric in _PREDICTIVE and self._is_triage]
         found = [
             name
-            for name in dict.fromkeys([self.overall, "auroc"])
+            for name in dict.fromkeys([self.overall, "auroc", *(name for name in of_limits if name in internal)])
             if is_clearly_above(internal[name], outside[name]) and self._fall(name) > MATERIAL_FALL
         ]
         if self.overall == "accuracy" and self.majority and outside["accuracy"].high < self.majority["share"]:
@@ -83,10 +86,14 @@ class Transfer:
     def lost_to(self) -> list[Record]:
         """The other models that did clearly better there."""
         rivals = [each for each in self.check.record["baselines"] if each["difference"]]
-        return [each for each in rivals if self._standing(each).outcome == "worse"]
+        return [each for each in rivals if self.standing(each).outcome == "worse"]
 
-    def _standing(self, rival: Record) -> Standing:
+    def standing(self, rival: Record) -> Standing:
         return standing(_estimates(rival["difference"]), [self.overall, "missed"])
+
+    @property
+    def _is_triage(self) -> bool:
+        return self.check.is_current and "triage" in self.check.record
 
     def _fall(self, metric: str) -> float:
         return self.internal[metric].mean - self.outside[metric].mean

@@ -1,5 +1,6 @@
 """One verdict on one screen: what it weighs, which outside results it tells, and the commands that it prints."""
 
+import io
 import json
 import re
 import shlex
@@ -11,7 +12,10 @@ import pytest
 from rich.console import Console
 
 import sweeps
+from sweeps.cli.printing import print_table
 from sweeps.definition.requirement import Requirement
+from sweeps.report.formats import in_thousands
+from sweeps.report.robustness_tables import stress_tables
 from sweeps.selection.baselines import standing
 from sweeps.selection.checks import Check
 from sweeps.selection.transfer import Transfer
@@ -91,7 +95,7 @@ def test_every_command_runs_as_it_is_printed(sweep, config):
     commands = re.findall(r"^ +(uqsweep .*)", printed, re.MULTILINE)
     assert len(commands) == printed.count("Warning:") > 0
     for line in (each for both in dict.fromkeys(commands) for each in both.split(" && ")):
-        if not line.startswith("uqsweep report"):  # The report's own tests write it with --config.
+        if not line.startswith("uqsweep report"):  # It is slow, and another test writes one.
             assert command(*shlex.split(line)[1:]).status == 0, line
     expected = {"net": "uqsweep adapt", "weak": "uqsweep validate"}[config]
     assert expected in printed
@@ -132,6 +136,31 @@ def test_a_named_model_gets_its_own_figures_and_stress_test_and_is_never_saved(s
     assert high - low == pytest.approx(2 * 1.96 * np.sqrt(clean["accuracy"] * (1 - clean["accuracy"]) / 500), rel=0.1)
     sweep.stress(runners_up=0, quiet=True)
     assert sweep._verdict(config="weak").stress.record["shifts"][0] == clean
+
+
+def test_a_baseline_that_was_validated_beside_another_model_has_its_own_report(sweep):
+    page = sweep.report(config="logistic").read_text()
+    south = sweep.best(config="logistic")["outside"][1]["metrics"]["accuracy"]["mean"]
+    assert f"Failed at south: accuracy {south:.3f}" in page
+
+
+def test_a_narrow_terminal_gets_every_figure_with_its_rows_name(sweep, monkeypatch):
+    table = stress_tables(sweep.stress(runners_up=0, quiet=True))[0]
+    text = io.StringIO()
+    monkeypatch.setattr("sweeps.cli.printing.plain_console", lambda: Console(file=text, width=80, markup=False))
+    print_table(table)
+    lines = text.getvalue().splitlines()
+    assert max(map(len, lines)) <= 80
+    assert " ".join(line for line in lines if line.startswith("clean")).replace("clean", "").split() == [
+        cell for cell in in_thousands(table).texts()[0][1:] if cell
+    ]
+
+
+def test_a_triage_that_keeps_its_sensitivity_fails_where_those_ruled_out_are_ill():
+    usual = {"auroc": figure(0.9), "missed": figure(0.05), "sensitivity": figure(0.95), "npv": figure(0.93)}
+    internal, outside = ({k: asdict(v) for k, v in side.items()} for side in (usual, usual | {"npv": figure(0.3, 0.3)}))
+    record = {"labelled": True, "cut": 0.4, "triage": {}, "internal": internal, "metrics": outside}
+    assert Transfer(Check(record, record, True), [Requirement.parse("sensitivity>=0.95")]).faults == ["npv"]
 
 
 def test_a_released_record_is_told_in_the_verdict():
