@@ -29,14 +29,15 @@ def json_schema() -> Schema:
     top, data, split, search, resources = (
         part["properties"] for part in (schema, *(schema["$defs"][n] for n in ("Data", "Split", "Search", "Resources")))
     )
+    a_branch = {"$ref": "#/$defs/Branch"}
     written: list[tuple[Schema, str, Schema]] = [
         (top, "name", _TEXT),
-        (top, "space", _one_or_many({"$ref": "#/$defs/Branch"})),
+        (top, "space", _one_or_many(a_branch)),
         (top, "thresholds", _one_or_many({"type": "number", "minimum": 0}, _RANGE, {"const": "auto"})),
         (
             top,
             "baselines",
-            _one_or_many({"anyOf": [{"enum": list(LEARNERS)}, _IMPORT_PATH, {"$ref": "#/$defs/Branch"}]}),
+            _one_or_many({"anyOf": [{"enum": list(LEARNERS)}, _IMPORT_PATH, a_branch]}),
         ),
         (top, "scores", _one_or_many({"anyOf": [{"enum": list(SCORE_NAMES)}, _IMPORT_PATH]})),
         *((data, key, _TEXT) for key in ("group", "positive", "sheet", "path", "folder", "id")),
