@@ -701,6 +701,7 @@ class StoredSweep:
             certificate = certify(choice.winner.evaluation, max_risk, confidence=choice.criteria.confidence, seed=seed)
         if save:
             self._results.save_rules(choice.criteria.changes)
+            choice.keep()
             with Display() as display:
                 self._publish(display, is_new_choice=True)
         return Verdict.of(choice, certificate, seed)

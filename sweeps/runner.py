@@ -24,6 +24,7 @@ from sweeps.scheduling.preparation import prepare_problem, read_images
 from sweeps.scheduling.session import Session
 from sweeps.search.planner import Planner
 from sweeps.search.progress import ProgressMeter, describe_progress
+from sweeps.selection.choice import choose
 from sweeps.selection.criteria import Criteria
 from sweeps.selection.effects import Effects
 from sweeps.store.folder import SweepFolder
@@ -76,13 +77,7 @@ def run_sweep(
                 display.note(note)
             follower.begin()
             results = _train(sweep, inputs, folder, session, follower)
-            if spec.search.effects and time.monotonic() < deadline:
-                display.step("Estimating the effects of the settings")
-                Effects(results, Criteria.current(results)).keep()
-                store_predictors(results, display)
-            freshness.refresh(results)
-            follower.wind_up()
-            session.close()
+            _conclude(results, session, follower, has_time=time.monotonic() < deadline)
             display.step("Writing to MLflow")
             failure = follower.wait()
             if any(name.startswith("__main__:") for name in spec.scores):
@@ -156,6 +151,24 @@ def _train(sweep: Sweep, inputs: Inputs, folder: SweepFolder, session: Session, 
     if not planner.finished:
         display.note("The time budget is spent. The same command goes on from here.")
     return results
+
+
+def _conclude(results: Results, session: Session, follower: Follower, *, has_time: bool) -> None:
+    """Compute what later commands read, and have MLflow written meanwhile."""
+    has_effects = results.spec.search.effects and has_time
+    if has_time and results.trained():
+        session.display.step("Judging the choice")
+        choose(results).keep()
+    if has_effects:
+        Effects(results, Criteria.current(results)).keep()
+    if not (has_page := freshness.has_page(results)):  # A report shows the predictors, and MLflow shows the report.
+        follower.wind_up()
+    if has_effects:
+        store_predictors(results, session.display)
+    if has_page:
+        freshness.refresh(results)
+        follower.wind_up()
+    session.close()
 
 
 def _sync_here(folder: SweepFolder, tracking: TrackingAddress) -> str | None:

@@ -12,6 +12,7 @@ from sweeps.evaluation.results import Results
 from sweeps.selection.candidates import Candidate, assess, by_each_score, objective_values, shortfalls
 from sweeps.selection.criteria import Criteria
 from sweeps.selection.guarantees import with_guarantee
+from sweeps.selection.memo import Memo
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.variance import group_influence
 
@@ -64,12 +65,24 @@ class Choice:
     def _winners_without_each_part(self) -> list[Candidate]:
         """Racing saw every patient too, so the configurations that it stopped compete again."""
         results = self.results
+        if ids := self._memo.read():
+            winners = (results.of(next(each for each in results.configurations if each.id == key)) for key in ids)
+            return [assess(each.without_each_part[part], self.criteria) for part, each in enumerate(winners)]
         whole = min(results.manifest.design.folds, self.ranking[0].evaluation.seeds)
         field = [results.of(each.config) for each in [*self.ranking, *self.behind] if each.evaluation.seeds >= whole]
         if whole < results.manifest.design.folds:  # Only those that have the same folds can be compared.
             field = field[: len(self.ranking)]
         assessed = [[assess(each, self.criteria) for each in evaluation.without_each_part] for evaluation in field]
         return [ranked(rivals, self.criteria)[0] for rivals in zip(*assessed, strict=True)]
+
+    def keep(self) -> None:
+        """Write down who wins without each part, if there is no test set, so that only those are judged again."""
+        if self.results.manifest.design.tests_out_of_fold and self.leader.chosen_without and not self.is_named:
+            self._memo.write([each.config.id for each in self.leader.chosen_without()])
+
+    @property
+    def _memo(self) -> Memo:
+        return Memo("winners", self.results, self.criteria)
 
     def share_of_wins(self) -> float:
         """Return the share of resamples of the patients in which the winner still leads the qualifying finalists.

@@ -1,10 +1,8 @@
 """What changing one setting does, on validation rows, with intervals that allow for the best having been picked."""
 
-import hashlib
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,9 +13,8 @@ from sweeps.evaluation.results import Results, Setup
 from sweeps.selection.candidates import Candidate, assess
 from sweeps.selection.contrasts import Contrast, contrasts, standing
 from sweeps.selection.criteria import Criteria
+from sweeps.selection.memo import Memo
 from sweeps.store.records import Configuration
-from uqtrain import plugins
-from uqtrain.errors import InputError
 from uqtrain.metrics import METRICS
 from uqtrain.metrics.statistics import SamplingDistribution, defined_mean, holm
 from uqtrain.metrics.variance import group_influence
@@ -82,26 +79,17 @@ class Effects:
 
     def keep(self) -> None:
         """Write them to the folder, since choosing every rule again takes seconds that `best` should not."""
-        is_users_score = any(map(plugins.is_import_path, self.criteria.scores))  # Its code may change unseen.
-        if self.contrasts and not self._kept and not is_users_score:
-            changes = {metric: [asdict(each.change) for each in self.on(metric)] for metric in self.metrics}
-            self.results.folder.write_effects({"of": self._digest, "changes": changes})
+        if self.contrasts and not self._kept:
+            self._memo.write({metric: [asdict(each.change) for each in self.on(metric)] for metric in self.metrics})
 
     @cached_property
     def _kept(self) -> dict[str, list[Difference]]:
-        """Nothing, if the folder's are of other rules or results, or are damaged."""
-        with suppress(InputError):
-            if (record := self.results.folder.read_effects()) and record["of"] == self._digest:
-                return _CHANGES.validate_python(record["changes"])
-        return {}
+        return _CHANGES.validate_python(self._memo.read() or {})
 
-    @cached_property
-    def _digest(self) -> str:
-        results, rules = self.results, [getattr(self.criteria, each.name) for each in fields(Criteria) if each.compare]
-        seeds = [(config.id, results.seeds(config)) for config in [*results.configurations, *results.variants]]
+    @property
+    def _memo(self) -> Memo:
         pairs = [(each.base.id, each.changed.id) for each in self.contrasts]
-        state = results.spec.rules, results.spec.entropy, results.manifest.positive, rules, seeds, pairs
-        return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
+        return Memo("effects", self.results, self.criteria, pairs)
 
     def _shared_seeds(self, contrast: Contrast) -> int:
         return min(self.results.seeds(contrast.base), self.results.seeds(contrast.changed))

@@ -128,12 +128,12 @@ class SweepFolder:
         else:
             self._write_record("rules.json", json.loads(rules.model_dump_json(exclude_none=True)), indent=2)
 
-    def read_effects(self) -> dict[str, Any] | None:
-        with self._reading("effects.json") as path:
+    def read_memo(self, name: str) -> dict[str, Any] | None:
+        with self._reading(f"{name}.json") as path:
             return self._read_migrated(path.name) if path.exists() else None
 
-    def write_effects(self, record: dict[str, Any]) -> None:
-        self._write_record("effects.json", record, indent=1)
+    def write_memo(self, name: str, record: dict[str, Any]) -> None:
+        self._write_record(f"{name}.json", record, indent=1)
 
     def read_predictors(self) -> Predictors | None:
         with self._reading("predictors.json") as path:

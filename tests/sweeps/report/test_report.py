@@ -223,7 +223,7 @@ def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, co
         assert float(cell(f"metrics.`val.{moving}`").inner_text()) == pytest.approx(best["validation"][moving]["mean"])
         assert cell("tags.`eligible`").inner_text() == "yes"
 
-        cell("attributes.`Run Name`").get_by_role("link", name=best["name"], exact=True).click()
+        cell("attributes.`Run Name`").get_by_role("link", name=best["label"]).click()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report", exact=True).click()
         page.get_by_text("index.html", exact=True).click()

@@ -163,6 +163,19 @@ def test_a_triage_that_keeps_its_sensitivity_fails_where_those_ruled_out_are_ill
     assert Transfer(Check(record, record, True), [Requirement.parse("sensitivity>=0.95")]).faults == ["npv"]
 
 
+def test_what_a_run_writes_down_changes_no_figure_and_is_ignored_under_other_rules(sweep):
+    plain, other = str(sweep.best()), str(sweep.best(by="augrc", refer=0.3))
+    sweep._choice({}).keep()
+    assert str(sweeps.load(sweep.folder).best()) == plain
+    choice = sweep._choice({})
+    weak = sweep.best(config="weak")["config_id"]
+    choice._memo.write([weak] * 3)  # Were it not read, this would change nothing.
+    assert (
+        sweeps.load(sweep.folder).best()["test"]["brier"]["mean"] > 1.5 * sweep.best(by="nll")["test"]["brier"]["mean"]
+    )
+    assert str(sweeps.load(sweep.folder).best(by="augrc", refer=0.3)) == other
+
+
 def test_a_released_record_is_told_in_the_verdict():
     best = sweeps.load(ROOT / "tests" / "fixtures" / "format-2" / "table").best()
     assert [each["at_this_rule"] for each in best["outside"]] == [True]

@@ -262,7 +262,9 @@ def test_the_verdict_follows_the_winner_and_what_users_wrote_stays(runs):
     first = run_here(KEYS | {"space": SPACE | {"learning_rate": [0.001, 0.002]}}, runs)
     above, by_rate = notes(first)
     assert by_rate["0.001"] is None
-    assert all(text.startswith("**Choose plain") and "**Rule:**" in text for text in (above, by_rate["0.002"]))
+    assert all(
+        re.match(r"\*\*(Choose|The best is) plain", text) and "**Rule:**" in text for text in (above, by_rate["0.002"])
+    )
     client, found = synced(first)
     (winner,) = [run.info for run in found if "winner" in run.data.tags]
     client.set_tag(winner.run_id, NOTE, f"Seen by Ann.\n\n{by_rate['0.002']}\n\nAsk Bob.")
