@@ -12,6 +12,7 @@ from uqtrain.devices import best_device, is_out_of_memory
 from uqtrain.finetuning.settings import FinetuneSettings
 from uqtrain.finetuning.training import Member, MemberTrainer
 from uqtrain.finetuning.trunk import Trunk
+from uqtrain.images.memory import reusing_memory
 from uqtrain.images.pixels import Pixels
 from uqtrain.learner import Fitted, Hardware, with_prefix, within
 from uqtrain.outputs import Outputs, of_members
@@ -73,6 +74,7 @@ class FittedFinetune(Fitted):
     def predict_features(self, features: Pixels, preprocessor: Preprocessor) -> Outputs:
         return self.predict(features)
 
+    @reusing_memory()
     def probabilities(self, pixels: Pixels) -> np.ndarray:
         """`[heads, draws, rows, outputs]`."""
         device = self.device or best_device()
@@ -113,6 +115,7 @@ def fit_seed(problem: Problem, settings: FinetuneSettings, seed: int, hardware: 
     return _with_temperature(fitted, problem, seed) if settings.calibration == "temperature" else fitted
 
 
+@reusing_memory()
 def _train(problem: Problem, settings: FinetuneSettings, seed: int, member: int, hardware: Hardware) -> Member:
     with torch.random.fork_rng(devices=[] if hardware.device == "cpu" else [torch.cuda.current_device()]):
         torch.manual_seed(int(np.random.SeedSequence([seed, member]).generate_state(1)[0]))

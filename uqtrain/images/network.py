@@ -5,6 +5,7 @@ import torch
 
 from uqtrain.devices import is_cuda_error, is_out_of_memory, send, without_tf32
 from uqtrain.images.backbones import Backbone
+from uqtrain.images.memory import reuse_memory_for
 
 
 class Network:
@@ -17,6 +18,8 @@ class Network:
         # `torch.tensor` copies: arrays that were sent from another process may be read-only.
         backbone.module.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
         backbone.module.eval().to(device)
+        if device == "cpu":
+            reuse_memory_for(self)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """From `[batch, channels, height, width]` to `[batch, features]`."""

@@ -86,6 +86,18 @@ def test_timm_matches_the_library_for_every_form_and_reloads_without_torch(tmp_p
     assert printed.strip() == dataset.fingerprint()["features"]
 
 
+@pytest.mark.parametrize("crop_mode", ["center", "squash", "border"])
+@pytest.mark.parametrize("size", [(1024, 900), (90, 120)])
+def test_timm_gets_the_librarys_input_bit_for_bit(crop_mode, size, monkeypatch):
+    settings = {"input_size": (3, 224, 224), "interpolation": "bicubic", "crop_mode": crop_mode}
+    monkeypatch.setattr(timm.data, "resolve_model_data_config", lambda module: settings)
+    backbone, transform = timm_models.build("test_resnet"), timm.data.create_transform(**settings)
+    colour = np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)
+    for pixels in (colour, colour[..., 0]):
+        expected = transform(Image.fromarray(pixels).convert("RGB"))
+        np.testing.assert_array_equal(backbone.input_for(pixels.astype(np.float32) / 255), expected)
+
+
 def test_timm_takes_a_fine_tuned_head_but_no_other_network(tmp_path):
     state = timm.create_model("test_resnet", num_classes=3).state_dict()
     safetensors.torch.save_file(state, tmp_path / "tuned")

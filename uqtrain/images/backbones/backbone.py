@@ -44,8 +44,8 @@ class Backbone:
         return np.asarray(self.preprocess(picture)).astype(np.float32, copy=False)
 
 
-def as_rgb_image(picture: Picture) -> Image.Image:
+def as_image(picture: Picture) -> Image.Image:
     """Libraries enlarge before they crop, which would blow a thin strip up to gigabytes, so only its middle is kept."""
     height, width = picture.shape[:2]
     top, left = (max(0, side - _MAX_ASPECT * min(height, width)) // 2 for side in (height, width))
-    return Image.fromarray(as_8_bit(picture[top : height - top, left : width - left])).convert("RGB")
+    return Image.fromarray(as_8_bit(picture[top : height - top, left : width - left]))

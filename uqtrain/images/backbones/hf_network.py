@@ -13,7 +13,7 @@ from transformers.models.auto.image_processing_auto import get_image_processor_c
 from transformers.utils import logging
 
 from uqtrain.errors import InputError
-from uqtrain.images.backbones.backbone import Backbone, as_rgb_image
+from uqtrain.images.backbones.backbone import Backbone, as_image
 from uqtrain.images.pictures import Picture
 
 
@@ -79,7 +79,7 @@ def _processor(model: str, settings: dict[str, Any]) -> Any:
 
 
 def _preprocess(processor: Any, picture: Picture) -> Tensor:
-    return processor(as_rgb_image(picture), return_tensors="pt")["pixel_values"][0]
+    return processor(as_image(picture).convert("RGB"), return_tensors="pt")["pixel_values"][0]
 
 
 @contextmanager

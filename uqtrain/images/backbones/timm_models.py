@@ -1,6 +1,5 @@
 """`timm:<model>`: any network of timm, with the preprocessing of its pretrained configuration."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import Any
 
 import timm.data
 import torch
-from PIL import Image
+from torchvision.transforms import Compose
 
 from uqtrain.errors import InputError, suggest
-from uqtrain.images.backbones.backbone import Backbone, as_rgb_image
+from uqtrain.images.backbones.backbone import Backbone, as_image
 from uqtrain.images.backbones.downloads import download_error, from_hub
 from uqtrain.images.pictures import Picture
 
@@ -63,5 +62,7 @@ def _configuration(model: str) -> dict[str, Any]:
     raise InputError(f"timm has no model {model!r}. {suggest(model, timm.list_pretrained())}")
 
 
-def _preprocess(picture: Picture, transform: Callable[[Image.Image], torch.Tensor]) -> torch.Tensor:
-    return transform(as_rgb_image(picture))
+def _preprocess(picture: Picture, transform: Compose) -> torch.Tensor:
+    resize, *others = transform.transforms
+    # A grey film gets its three equal channels only once it is small, which gives the same pixels sooner.
+    return Compose(others)(resize(as_image(picture)).convert("RGB"))
