@@ -66,7 +66,14 @@ def _read_with_pillow(data: bytes) -> Picture:
         return 1 - picture if white_is_zero else picture  # Pillow inverts only up to 8 bits.
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return np.asarray(image if image.mode == "L" else image.convert("RGB"), np.float32) / 255
+    return np.asarray(image if image.mode == "L" else _grey_or_rgb(image), np.float32) / 255
+
+
+def _grey_or_rgb(image: Image.Image) -> Image.Image:
+    """Films are often saved in colour. That is told several times sooner from their bytes than from floats."""
+    colour = image.convert("RGB")
+    red, green, blue = colour.split()
+    return red if red.tobytes() == green.tobytes() == blue.tobytes() else colour
 
 
 def _open(data: bytes) -> Image.Image:
