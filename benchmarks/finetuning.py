@@ -1,23 +1,25 @@
 """Fine-tuning's images per second beside a plain timm loop: `python -m benchmarks.finetuning LABELS.csv`."""
 
 import sys
-import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import timm
 import torch
 
+from benchmarks.timing import processor
+from benchmarks.turns import in_turns
 from sweeps.environment import feature_cache
 from uqtrain.data.splits import Splitter
 from uqtrain.finetuning.settings import FinetuneSettings
 from uqtrain.finetuning.training import has_fast_bfloat16
 from uqtrain.images import ImageSource, list_images, load_images
 from uqtrain.images.backbones import identify
+from uqtrain.images.memory import reusing_memory
 from uqtrain.images.pixels import read_pixels
 from uqtrain.learner import Hardware
 from uqtrain.learners import get_learner
@@ -40,6 +42,12 @@ def plain_loop(images: torch.Tensor, labels: torch.Tensor, *, is_tuned: bool) ->
             optimizer.zero_grad()
 
 
+def in_a_thread(work: Callable[[], object]) -> None:
+    """A sweep's worker fine-tunes in a thread, whose memory the C library manages in another way."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(work).result()
+
+
 def main(labels_file: Path) -> None:
     torch.set_num_threads(1)
     source, cache = ImageSource(labels_file, backbone=f"timm:{MODEL}"), feature_cache()
@@ -52,19 +60,17 @@ def main(labels_file: Path) -> None:
     rows = split.training_rows(without_temperature_rows=False)
     loop = partial(plain_loop, torch.from_numpy(pixels[rows].read()) / 255, torch.from_numpy(dataset.labels[rows]))
     contenders: dict[str, Callable[[], object]] = {
-        "uqsweep": lambda: list(get_learner("finetune").fit(problem, settings, [0], Hardware())),
+        "uqsweep": partial(in_a_thread, lambda: list(get_learner("finetune").fit(problem, settings, [0], Hardware()))),
         "plain timm loop": partial(loop, is_tuned=False),
         "the same with channels-last, fused AdamW and bfloat16 where it is fast": partial(loop, is_tuned=True),
+        "that, keeping freed memory as uqsweep does": reusing_memory()(partial(loop, is_tuned=True)),
     }
-    seconds = dict.fromkeys(contenders, np.inf)
-    for name, run in [*contenders.items()] * REPEATS:
-        started = time.process_time()
-        run()
-        seconds[name] = min(seconds[name], time.process_time() - started)
-    print(f"One thread, {len(rows)} images, the better of {REPEATS} runs.")
+    turns = in_turns(contenders, [()] * REPEATS)
+    seconds = {name: min(turn.seconds for turn in own) for name, own in turns.items()}
+    print(f"One thread of {processor()}, {len(rows)} images, the better of {REPEATS} runs.")
     for name, taken in seconds.items():
         print(
-            f"{name}: {EPOCHS * len(rows) / taken:.0f} images a second; uqsweep has {taken / seconds['uqsweep']:.2f}×"
+            f"{name}: {EPOCHS * len(rows) / taken:.1f} images a second; uqsweep has {taken / seconds['uqsweep']:.2f}×"
         )
 
 
