@@ -4,9 +4,11 @@ BIN := .venv/bin
 KERNEL := setup.py $(wildcard uqtrain/engine/kernel/sources.py uqtrain/engine/kernel/c/*.[ch])
 LOWEST := .venv-lowest
 TESTS ?= tests/uqtrain tests/sweeps
+CORE := $(addprefix tests/uqtrain/,metrics uncertainty data/test_splits.py data/test_table.py engine/kernel/test_kernel_against_torch.py) \
+	$(addprefix tests/sweeps/,definition/test_sweep_file.py search/test_search.py selection/test_choice.py selection/test_evidence.py store/test_folder.py)
 PAGES := README.md CONTRIBUTING.md CITATION.cff LICENSE docs cluster/README.md examples/own_code.py tests/ordinal.py tests/sequences.py
 
-.PHONY: install demo test test-slow test-lowest lint docs sanitize
+.PHONY: install demo test test-quick test-slow test-lowest lint docs sanitize
 
 install: .venv/.installed
 
@@ -15,6 +17,10 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder -m "not slow"
+
+# The core, in about a minute: metrics, rules, the kernel, the search, the choice and the stored folder.
+test-quick: .venv/.installed-dev
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -m "not slow" $(CORE)
 
 test-slow: .venv/.installed-dev
 	$(BIN)/python -m pytest -m slow

@@ -55,7 +55,7 @@ def measure(draw: Draw) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds tables/ and heart/")
-    parser.add_argument("--draws", type=int, default=2)
+    parser.add_argument("--draws", type=int, default=4)
     options = parser.parse_args()
     records = []
     with TemporaryDirectory() as scratch, threadpool_limits(1), warnings.catch_warnings(action="ignore"):

@@ -51,7 +51,9 @@ _FINDINGS = "task: multilabel            # several findings a case\n"
 _OBJECTIVE_FOR_FINDINGS = "auroc          # the mean over findings; each then gets its best threshold by UAcc"
 # On a few hundred patients UAcc is too noisy to pick a model by. docs/rivals.md has the measurements.
 _OBJECTIVE_FOR_FOLDS = "brier          # picks the model; its threshold is then the best by UAcc"
-_RARE, _TREES = 0.2, 50
+# The forest is a quarter of the default one. docs/rivals.md has what that costs.
+_WITH_TREES = "logistic, {method: random_forest, trees: 50}, boosting"
+_RARE = 0.2
 _LIMITS = """\
   {0}rule_out: sensitivity>=0.95   # clear the lowest risks, but no more than 5% of the ill
   {0}rule_in: specificity>=0.9     # call the highest positive, but no more than 10% of the well
@@ -66,7 +68,7 @@ data:
 {task}split:
 {split}  # calibration: 0.15       # rows held out for an exact `best --guarantee` or `--max-risk`
 seeds: 100
-{baselines}
+{baselines:27} # simple rivals, which get all seeds and can win
 space:                      # a value is fixed, a list is a choice, {{low, high}} is a range
   method: [plain, mc_dropout, ensemble, emc_dropout]
   hidden: [64, 32]
@@ -126,7 +128,7 @@ def starter_file(path: Path, folder: Path, target: str | None, encoding: str | N
         task=_FINDINGS if inputs.dataset.is_multilabel else _OVERSAMPLING,
         objective=_OBJECTIVE_FOR_FINDINGS if inputs.dataset.is_multilabel else objective,
         # Trees gain nothing on a backbone's many dense features, and are slow there.
-        baselines=_baselines(inputs, with_trees=source == "table" or is_narrow),
+        baselines=f"baselines: [{_WITH_TREES if source == 'table' or is_narrow else 'logistic'}]",
         epochs=epochs,
         patience=f"patience: {5 if len(inputs.dataset) > _MANY_ROWS else [0, 5]}",
     )
@@ -139,16 +141,6 @@ def starter_file(path: Path, folder: Path, target: str | None, encoding: str | N
     return text, "\n".join(
         [describe_data(inputs, with_features=source != "images"), why, *on_limits, *_guess_lines(guess, target), *notes]
     )
-
-
-def _baselines(inputs: Inputs, *, with_trees: bool) -> str:
-    """The forest is a fifth as costly as the default one, and nearly as good. docs/rivals.md has the measurements."""
-    comment = "# simple rivals, which get all seeds and can win"
-    if not with_trees:
-        return f"{'baselines: [logistic]':27} {comment}"
-    share = min(0.6, 2 * inputs.dataset.features.shape[1] ** -0.5)
-    forest = f"{{method: random_forest, trees: {_TREES}, max_features: {share:.2g}}}"
-    return f"{'baselines:':27} {comment}\n  - logistic\n  - {forest}\n  - boosting"
 
 
 def _usable_columns(guess: Guess) -> tuple[str, ...]:
