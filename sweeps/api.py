@@ -678,7 +678,7 @@ class StoredSweep:
         """
         from sweeps.tracking.sync import sync_folder
 
-        return sync_folder(self._results.folder, uri, repair_first=repair)
+        return sync_folder(self._results.folder, uri, repair_first=repair, known=self._results)
 
     def _verdict(
         self,

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from uqtrain.images.pixels import Pixels
 
 # Raise it when a seed's results change. A sweep keeps the version that began it, so that old and new never mix.
-ENGINE_VERSION = 3
-FIRST_WITH_KERNEL = 3
+ENGINE_VERSION = 4
+FIRST_WITH_KERNEL, FIRST_WITH_QUICK_TUNING = 3, 4
 HELD_OUT = (Role.VALIDATION, Role.TEST, Role.CALIBRATION)
 
 Engine = Literal["auto", "torch"]

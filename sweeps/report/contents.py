@@ -1,20 +1,13 @@
 """Which tables and charts a report has. Each has a line here, and its place in `page.html.jinja`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
-
-from matplotlib.figure import Figure
 
 from sweeps.evaluation.columns import Columns
-from sweeps.evaluation.results import Setup, SplitName
 from sweeps.report import (
     case_tables,
-    charts,
     choice_tables,
-    curve_charts,
-    finding_charts,
     overview_charts,
     rule_table,
     trade_off_chart,
@@ -25,6 +18,7 @@ from sweeps.report.effects import effect_charts, effect_tables
 from sweeps.report.files import file_name
 from sweeps.report.formats import Table
 from sweeps.report.inputs_alone import InputsAlone, inputs_alone
+from sweeps.report.model_charts import CHARTS
 from sweeps.report.predictors import predictor_charts, predictor_tables
 from sweeps.report.risks import RisksOnTest
 from sweeps.report.subgroups import forest_plots, subgroups
@@ -33,40 +27,6 @@ from sweeps.report.vocabulary import unit_of, vocabulary_of
 from sweeps.selection.verdict import Verdict
 
 _FEW_CLASSES = 4
-
-
-class ModelChart(NamedTuple):
-    """A chart of one model under its rule, and the rows that the report draws it from."""
-
-    draw: Callable[[Setup, SplitName], Figure]
-    split: SplitName
-    caption: str
-
-
-# A chart over all thresholds is of validation rows, or one could pick a threshold from it by test figures.
-CHARTS = {
-    "roc": ModelChart(curve_charts.roc, "test", "Nearer the top left is better. The diagonal is chance."),
-    "precision_recall": ModelChart(
-        curve_charts.precision_recall, "test", "Nearer the top right is better. For a rare class it tells the most."
-    ),
-    "uncertainty_confusion_matrix": ModelChart(
-        charts.uncertainty_confusion, "test", "The red cell is the errors that nobody checks."
-    ),
-    "confusion_matrix": ModelChart(charts.confusion, "test", "Which class is taken for which, before any referral."),
-    "reliability": ModelChart(charts.reliability, "test", "Points under the diagonal are overconfident."),
-    "entropy": ModelChart(
-        charts.entropy_densities, "validation", "Wrong answers should lie to the right of the threshold."
-    ),
-    "thresholds": ModelChart(charts.against_threshold, "validation", "How the figures change with the threshold."),
-    "risk_coverage": ModelChart(
-        charts.risk_coverage, "validation", "The error rate among the cases that it answers, as it answers more."
-    ),
-    "findings": ModelChart(finding_charts.rates, "test", "Each finding's test means. The dotted line is chance."),
-    "outcomes": ModelChart(finding_charts.outcomes, "test", "The cases that are right or wrong, and kept or referred."),
-    "loss": ModelChart(
-        charts.loss_curves, "validation", "If the validation loss rises while the training loss falls, it overfits."
-    ),
-}
 
 
 class Contents:

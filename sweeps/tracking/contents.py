@@ -44,7 +44,7 @@ class RunContents:
     """A configuration's parameters, tags and metrics.
 
     Attributes:
-        leads: Whether it is among the few that are worth their charts, which take longer than all else in a run.
+        leads: Whether it is among the few that are worth every metric's seeds and interval.
         won: The verdict, if this configuration is its winner.
         checks: All that `validate` and `stress` have stored in the folder.
         varied: The settings that have several values in the sweep.
@@ -77,8 +77,13 @@ class RunContents:
 
     @property
     def is_in_full(self) -> bool:
-        """Whether it has charts and a table, and intervals and seeds for more than the main metrics."""
+        """Whether it has a table, and intervals and seeds for more than the main metrics."""
         return self.has_figures and (self.leads or self.config.baseline)
+
+    @property
+    def has_charts(self) -> bool:
+        """They take longer than all else in a run, and one that was raced out cannot be chosen."""
+        return self.is_in_full and self.sweep.state(self.config) != "raced_out"
 
     @property
     def training_seconds(self) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 
 from sweeps.evaluation.results import Evaluation, Setup, SplitName
 from sweeps.evaluation.tables import summary_table
-from sweeps.report.contents import CHARTS
 from sweeps.report.drawing import rendered
+from sweeps.report.model_charts import CHARTS
 from sweeps.report.vocabulary import vocabulary_of
 from sweeps.tracking.matrix import MATRIX_FILE
 from uqtrain.data.spreadsheets import write_csv

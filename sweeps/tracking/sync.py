@@ -29,7 +29,7 @@ from sweeps.tracking.view import Eligibility, eligibilities, save_view
 from sweeps.tracking.writing import Report, write_run
 from uqtrain.errors import InputError
 
-_LEADERS, _LEADERS_SO_FAR = 20, 5  # While a sweep runs, most that lead are soon overtaken.
+_LEADERS, _LEADERS_SO_FAR = 20, 5  # While a large sweep runs, most that lead are soon overtaken.
 _RUNNING = "The sweep is running. The order is provisional, and there is no winner yet."
 _NO_FIGURES = "No configuration has results."
 _DUPLICATE = Eligibility(None, "no: an earlier run has this configuration")
@@ -48,11 +48,13 @@ def stays_here(folder: SweepFolder) -> bool:
         return False
 
 
-def sync_folder(folder: SweepFolder, uri: str | None = None, *, repair_first: bool = False) -> str:
+def sync_folder(
+    folder: SweepFolder, uri: str | None = None, *, repair_first: bool = False, known: Results | None = None
+) -> str:
     """Returns what was done, in words."""
     address = address_of(folder, uri)
     lines = _repair_store(address, folder) if repair_first else []
-    runs = sync(folder, address, final=not folder.is_running())
+    runs = sync(folder, address, final=not folder.is_running(), known=known)
     return "\n".join([*lines, f"{address} has {runs} runs of this sweep."])
 
 
@@ -61,11 +63,16 @@ def prepare(path: Path, address: TrackingAddress) -> None:
         experiment_of(client, address, SweepFolder(path))
 
 
-def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -> int:
-    """Returns the number of runs. Unless `final`, there is no winner and only settled configurations get a run."""
+def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True, known: Results | None = None) -> int:
+    """Return the number of runs. Unless `final`, there is no winner and only settled configurations get a run.
+
+    `known` results, whose figures need not be computed again, are used if the folder still holds the same.
+    """
     folder.read_manifest()
     with _naming_the_cure(folder), connect(address) as client, FileLock(folder.path / "sync.lock"):
         results = Results(folder)
+        if known and (known.manifest, known.configurations) == (results.manifest, results.configurations):
+            results = known if freshness.state_digest(known) == freshness.state_digest(results) else results
         criteria, checks, varied = Criteria.current(results), Checks.of(results), varied_settings(results)
         choice = choose(results, criteria) if results.trained() else None
         first, places = choice.winner.config if choice else None, eligibilities(results, choice)
@@ -95,12 +102,13 @@ def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True) -
             for duplicate in duplicates:
                 write_run(runs, duplicate, replace(contents, eligibility=_DUPLICATE, won=None), None, final=final)
 
+        leaders = _LEADERS if final or results.manifest.trials <= _LEADERS else _LEADERS_SO_FAR
         # MLflow's own order is newest first, so the best are made last.
         for config in sorted(results.configurations, key=lambda config: places[config.id].order, reverse=True):
             is_settled = results.state(config) != "waiting"
             if is_settled or config.id in stored or (final and results.seeds(config)):
                 place, own = places[config.id], won if config is first else None
-                leads = place.order <= (_LEADERS if final else _LEADERS_SO_FAR)
+                leads = place.order <= leaders
                 patiently(partial(write, RunContents(results.of(config), criteria, place, leads, own, checks, varied)))
         if final and address.is_database:  # An earlier release left the links out, and so may a kill.
             link_versions(client, experiment)

@@ -51,14 +51,14 @@ class _Stamp(NamedTuple):
         """An earlier release's lacks the last parts."""
         return cls(*run.tags.get(_STAMP, "?").split("-")[: len(cls._fields)])
 
-    @classmethod
-    def wanted(cls, contents: RunContents, report: str) -> "_Stamp":
+    def wanted(self, contents: RunContents, report: str) -> "_Stamp":
+        """Return the stamp that should replace this one. Charts that are still true stay."""
         validation, is_in_full = contents.validation_digest, contents.is_in_full
         checks = [(each.record, each.is_current) for each in contents.own_checks.all]
-        return cls(
+        return _Stamp(
             digest(validation, is_in_full),
             contents.test_digest,
-            charts=validation if is_in_full else "",
+            charts=validation if contents.has_charts or self.charts == validation else "",
             summary=digest(validation, contents.shows_test) if is_in_full else "",
             report=report,
             matrix=validation if contents.has_figures else "",
@@ -69,9 +69,9 @@ class _Stamp(NamedTuple):
 def write_run(runs: Runs, run: StoredRun, contents: RunContents, report: Report | None, *, final: bool) -> None:
     """Unless `final`, the sweep is still running."""
     found = _Stamp.found(run)
-    if found.charts == contents.validation_digest:  # One that has been overtaken keeps what is still true.
+    if found.validation == digest(contents.validation_digest, True):  # One that was overtaken keeps what is true.
         contents = replace(contents, leads=True)
-    wanted = _Stamp.wanted(contents, report.digest(found.report) if report else "")
+    wanted = found.wanted(contents, report.digest(found.report) if report else "")
     tags = dict.fromkeys(filter(CHECK_TAGS.match, run.tags)) | contents.tags()
     tags = {key: value for key, value in tags.items() if run.tags.get(key) != value}
     if found != wanted:

@@ -11,7 +11,6 @@ from uqtrain.learners.rivals import HeadRows, Members, Rival, RivalSettings, Wei
 from uqtrain.problem import Problem
 
 _FOLDS = 5
-_PATIENCE = 2.0  # Times 1 / shrinkage rounds.
 _MIN_GAIN = 3e-4  # In cross-entropy. On easy data it creeps down for ever.
 
 
@@ -65,13 +64,13 @@ class Boosting(Rival):
             raise ValueError("There are too few training rows or groups to hold any back for boosting.")
         options = _options(settings, rows.outputs, threads)
         boosters = [_booster(training, held, options | {"seed": rng.integers(1 << 31)}) for training, held in folds]
-        least, best = np.inf, 0
+        least, best, patience = np.inf, 0, (1 if rows.tunes_quickly else 2) / settings.shrinkage
         for done in range(1, settings.rounds + 1):
             for booster in boosters:
                 booster.update()
             if (loss := sum(booster.eval_valid()[0][2] for booster in boosters)) < least - _MIN_GAIN * len(boosters):
                 least, best = loss, done
-            elif done - best > _PATIENCE / settings.shrinkage:
+            elif done - best > patience:
                 break
         return Boosters([booster.model_to_string(best) for booster in boosters])
 

@@ -68,25 +68,36 @@ class Trees(Members):
 
     def leaves(self, inputs: np.ndarray) -> np.ndarray:
         """`[trees, rows]`."""
-        nodes = self.roots.repeat(len(inputs))
-        moving = np.flatnonzero(self.children[nodes, 0] != _LEAF)
+        nodes, children, cells = self.roots.repeat(len(inputs)), self.children.ravel(), inputs.ravel()
+        is_split, has_missing = self.children[:, 0] != _LEAF, np.isnan(cells).any()
+        moving = np.flatnonzero(is_split.take(nodes))
+        at, row_starts = nodes[moving], moving % max(1, len(inputs)) * inputs.shape[1]
         while len(moving):
-            at = nodes[moving]
-            values = inputs[moving % len(inputs), self.features[at]]
-            is_above = np.where(np.isnan(values), self.missing[at], values > self.thresholds[at])
-            nodes[moving] = at = self.children[at, is_above.view(np.int8)]
-            moving = moving[self.children[at, 0] != _LEAF]
+            values = cells.take(row_starts + self.features.take(at))
+            is_above = values > self.thresholds.take(at)
+            if has_missing:
+                is_above |= np.isnan(values) & self.missing.take(at)
+            nodes[moving] = at = children.take(2 * at + is_above)
+            goes_on = np.flatnonzero(is_split.take(at))
+            moving, at, row_starts = moving.take(goes_on), at.take(goes_on), row_starts.take(goes_on)
         return nodes.reshape(len(self.roots), -1)
 
-    def smoothed(self, sizes: np.ndarray, smoothing: float) -> Self:
-        """Hierarchical shrinkage (Agarwal et al. 2022): a split of few rows moves the probabilities less."""
-        values, parents = self.values.copy(), self.roots
-        while len(parents := parents[self.children[parents, 0] != _LEAF]):
-            children, trust = self.children[parents], sizes[parents] / (sizes[parents] + smoothing)
-            steps = self.values[children] - self.values[parents, None]
-            values[children] = values[parents, None] + trust[:, None, None] * steps
-            parents = children.ravel()
-        return replace(self, values=values)
+
+class _Shrinkage:
+    """Hierarchical shrinkage (Agarwal et al. 2022): a split of few rows moves the probabilities less."""
+
+    def __init__(self, trees: Trees, sizes: np.ndarray) -> None:
+        self._values, self._levels = trees.values, list[tuple[np.ndarray, ...]]()
+        nodes = trees.roots
+        while len(splits := nodes[trees.children[nodes, 0] != _LEAF]):
+            nodes, parents = trees.children[splits].ravel(), splits.repeat(2)
+            self._levels.append((nodes, parents, sizes[parents, None], trees.values[nodes] - trees.values[parents]))
+
+    def values(self, smoothing: float) -> np.ndarray:
+        values = self._values.copy()
+        for nodes, parents, sizes, steps in self._levels:
+            values[nodes] = values.take(parents, 0) + sizes / (sizes + smoothing) * steps
+        return values
 
 
 class Forest(Rival):
@@ -159,15 +170,16 @@ class _Growth:
         """The trees with the smoothing of least out-of-bag Brier score, and that score."""
         trees, unseen = Trees.of([tree for tree, _ in grown]), np.array([mask for _, mask in grown])
         sizes = np.concatenate([tree.weighted_n_node_samples for tree, _ in grown])
-        leaves = trees.leaves(self.rows.inputs[self._judged])
+        shrinkage, judged = _Shrinkage(trees, sizes), self.rows.inputs[self._judged]
+        leaves = trees.roots[:, None] + [tree.apply(judged) for tree, _ in grown]
         shares, weights = unseen / np.maximum(unseen.sum(0), 1), self.rows.weights[self._judged] * unseen.any(0)
 
         def brier(smoothing: float) -> float:
-            mean = np.einsum("tr,trc->rc", shares, trees.smoothed(sizes, smoothing).values[leaves])
+            mean = np.einsum("tr,trc->rc", shares, shrinkage.values(smoothing).take(leaves, 0))
             return float(weights @ ((mean - self._truth) ** 2).sum(1) / max(weights.sum(), 1))
 
         score, smoothing = min((brier(each), each) for each in _SMOOTHINGS)
-        return trees.smoothed(sizes, smoothing), score
+        return replace(trees, values=shrinkage.values(smoothing)), score
 
 
 LEARNERS: dict[str, Learner] = {"random_forest": Forest()}

@@ -1,7 +1,9 @@
 """Logistic regression, with its penalty chosen by cross-validation on training rows."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from uqtrain.learner import AutoOrFloat, Learner, setting
 from uqtrain.learners.rivals import HeadRows, Members, Rival, RivalSettings, Weighted
 from uqtrain.problem import Problem
 
-_PENALTIES = np.logspace(4, -3, 15)  # Strongest first, so that each fit starts from the one before.
+_STRONGEST, _FIRST, _WEAKEST = 4, 2, -3  # Penalties, as powers of ten.
 _FOLDS = 3
 _NEVER = -30.0  # The logit of a class that the rows lack.
 
@@ -54,7 +56,7 @@ class Logistic(Rival):
         return LinearMembers(**arrays)
 
     def seconds(self, problem: Problem, settings: LogisticSettings) -> float:
-        fits = settings.members + (20 if settings.penalty == "auto" else 0)
+        fits = settings.members + (12 if settings.penalty == "auto" else 0)
         values = problem.epoch_size(without_temperature_rows=False) * (
             problem.inputs + 20 * problem.task.separately.outputs
         )
@@ -62,18 +64,43 @@ class Logistic(Rival):
 
 
 def _best_penalty(rows: HeadRows, rng: np.random.Generator) -> float:
-    """Weaker penalties are tried until the held-out loss has risen twice."""
+    """Each fold's fit starts from its last one."""
     folds = [(_regression(), training, held) for training, held in rows.folds(_FOLDS, rng)]
-    losses: list[float] = []
-    for penalty in _PENALTIES:
-        losses.append(0)
+
+    def held_out_loss(penalty: float) -> float:
+        loss = 0.0
         for regression, training, held in folds:
             weights, biases = _fit(regression, training, penalty, rows.outputs)
             log_probabilities = log_softmax(held.inputs @ weights + biases, 1)
-            losses[-1] -= held.weights @ log_probabilities[np.arange(len(held.labels)), held.labels]
+            loss -= held.weights @ log_probabilities[np.arange(len(held.labels)), held.labels]
+        return loss
+
+    search = _downhill if rows.tunes_quickly else _from_the_strongest
+    return search(held_out_loss) if folds else 1.0
+
+
+def _downhill(loss_of: Callable[[float], float]) -> float:
+    """Step by factors of ten while the loss falls, and then try half a step towards the better neighbour.
+
+    >>> round(_downhill(lambda penalty: np.log(penalty / 0.4) ** 2), 2), _downhill(lambda penalty: -penalty)
+    (0.32, 10000.0)
+    """
+    loss, best = cache(lambda power: loss_of(10.0**power)), _FIRST
+    step = -1 if loss(best) > loss(best - 1) else 1
+    while _WEAKEST < best < _STRONGEST and loss(best + step) < loss(best):
+        best += step
+    neighbour = min((power for power in (best - 1, best + 1) if _WEAKEST <= power <= _STRONGEST), key=loss)
+    return float(10.0 ** min(best, (best + neighbour) / 2, key=loss))
+
+
+def _from_the_strongest(loss_of: Callable[[float], float]) -> float:
+    """Try weaker penalties until the loss has risen twice."""
+    penalties, losses = np.logspace(_STRONGEST, _WEAKEST, 15), []
+    for penalty in penalties:
+        losses.append(loss_of(penalty))
         if len(losses) - np.argmin(losses) > 2:
             break
-    return float(_PENALTIES[np.argmin(losses)]) if folds else 1.0
+    return float(penalties[np.argmin(losses)])
 
 
 def _regression() -> Any:

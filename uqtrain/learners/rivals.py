@@ -10,7 +10,7 @@ import numpy as np
 from uqtrain.data import UNKNOWN
 from uqtrain.learner import Fitted, Hardware, Learner, LearnerSettings, setting, with_prefix, within
 from uqtrain.outputs import Outputs, of_members
-from uqtrain.problem import Problem
+from uqtrain.problem import FIRST_WITH_QUICK_TUNING, Problem
 from uqtrain.tasks import ClassWeight
 from uqtrain.uncertainty.calibration import fit_temperature
 
@@ -47,6 +47,11 @@ class HeadRows:
     @property
     def outputs(self) -> int:
         return self.problem.task.outputs
+
+    @property
+    def tunes_quickly(self) -> bool:
+        """It is false in a sweep that began with longer searches, whose further seeds must have those too."""
+        return self.problem.engine_version >= FIRST_WITH_QUICK_TUNING
 
     def to_train_on(self) -> Weighted:
         inputs, labels, sources = self.problem.to_train_on(self.seed, self.rows, impute=self.impute)
