@@ -721,7 +721,7 @@ class StoredSweep:
         # A report may show patients, so a first one is not made unasked if it would go to a server.
         is_wanted = freshness.has_page(self._results) or (is_new_choice and stays_here(self._results.folder))
         if is_wanted and not freshness.current_page(self._results):
-            freshness.write(self._results, self._choice({}))
+            freshness.write(self._results, self._choice({}), redraw=False)
         try:
             self.sync()
         except (UnfinishedError, InputError) as error:

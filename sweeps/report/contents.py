@@ -118,8 +118,11 @@ class Contents:
             lambda: trade_off_chart.printed(self.sliders), "Each point is the best model and rule for one aim."
         )
         found |= forest_plots(sweep, lambda: self.subgroups) if self.columns else {}
-        found |= {name: chart for section in self._checks for name, chart in section.charts.items()}
-        return found | self._risks.charts()
+        return found | self.charts_of_checks() | self._risks.charts()
+
+    def charts_of_checks(self) -> dict[str, Chart]:
+        """Return the only charts that `validate` and `stress` change."""
+        return {name: chart for section in self._checks for name, chart in section.charts.items()}
 
     @property
     def _checks(self) -> list[Section]:

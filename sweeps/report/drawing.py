@@ -47,6 +47,24 @@ class Chart(NamedTuple):
     caption: str
 
 
+class Drawing(NamedTuple):
+    """A chart that has been drawn. Its width and height are in inches."""
+
+    title: str
+    caption: str
+    width: float
+    height: float
+    svg: str
+    pdf: bytes | None = None
+
+    @classmethod
+    def of(cls, chart: Chart, *, pdf: bool) -> "Drawing":
+        figure = chart.draw()
+        title, (width, height) = figure.get_suptitle() or figure.axes[0].get_title("left"), figure.get_size_inches()
+        svg = rendered(figure, "svg").decode()
+        return cls(title, chart.caption, float(width), float(height), svg, rendered(figure, "pdf") if pdf else None)
+
+
 def chart(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @wraps(draw)
     def styled(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:

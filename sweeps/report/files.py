@@ -3,11 +3,8 @@
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-from matplotlib.figure import Figure
-
-from sweeps.report.drawing import Chart, rendered
+from sweeps.report.drawing import Drawing
 from sweeps.report.formats import Table, markdown_text
 from uqtrain.data.spreadsheets import write_csv
 from uqtrain.files import write_atomically
@@ -21,22 +18,6 @@ _UNLISTED = re.compile(
     r"(breakdown|outside|stress|subgroups)(_.*)?|confidently_wrong|findings|importances|loss|methods|mistakes|"
     r"pareto_front|percentage_uncertainty|prediction_sets|rules|runners_up"
 )
-
-
-class Drawing(NamedTuple):
-    """A chart that has been drawn."""
-
-    figure: Figure
-    svg: bytes
-    caption: str
-
-    @classmethod
-    def of(cls, chart: Chart) -> "Drawing":
-        return cls(figure := chart.draw(), rendered(figure, "svg"), chart.caption)
-
-    @property
-    def title(self) -> str:
-        return self.figure.get_suptitle() or self.figure.axes[0].get_title("left")
 
 
 def file_name(words: str, taken: Collection[str] = ()) -> str:
@@ -53,7 +34,7 @@ def file_name(words: str, taken: Collection[str] = ()) -> str:
     return name
 
 
-def write_files(folder: Path, tables: Mapping[str, Table], drawings: Mapping[str, Drawing], *, pdf: bool) -> None:
+def write_files(folder: Path, tables: Mapping[str, Table], drawings: Mapping[str, Drawing]) -> None:
     """Write them in place of the last report's. Files that the user has put beside those stay."""
     _remove_earlier(folder, drawings)
     write_atomically(folder / _LIST, _listing(tables, drawings).encode())  # First, in case this is cut off.
@@ -63,9 +44,9 @@ def write_files(folder: Path, tables: Mapping[str, Table], drawings: Mapping[str
         write_atomically(folder / "tables" / f"{name}.md", f"{table.markdown()}\n{markdown_text(caption)}\n".encode())
         write_atomically(folder / "tables" / f"{name}.tex", f"% {caption}\n{table.latex()}".encode())
     for name, drawing in drawings.items():
-        write_atomically(folder / "figures" / f"{name}.svg", drawing.svg)
-        if pdf:
-            write_atomically(folder / "figures" / f"{name}.pdf", rendered(drawing.figure, "pdf"))
+        write_atomically(folder / "figures" / f"{name}.svg", drawing.svg.encode())
+        if drawing.pdf:
+            write_atomically(folder / "figures" / f"{name}.pdf", drawing.pdf)
 
 
 def _remove_earlier(folder: Path, charts: Collection[str]) -> None:

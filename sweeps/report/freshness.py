@@ -38,7 +38,7 @@ def write(sweep: Results, choice: Choice, **options: Any) -> Path:
 def refresh(sweep: Results) -> None:
     """If there is a page, and the sweep has changed since, write it again by the current rules."""
     if has_page(sweep) and sweep.trained() and _read(sweep).state != state_digest(sweep):
-        write(sweep, choose(sweep))
+        write(sweep, choose(sweep), redraw=False)
 
 
 def has_page(sweep: Results) -> bool:

@@ -12,13 +12,15 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
+from sweeps import __version__
 from sweeps.evaluation.columns import Columns
 from sweeps.evaluation.results import Results
 from sweeps.report import choice_tables, facts, glossary, privacy, trade_off_chart, wording
 from sweeps.report.brief import Brief, Notice
 from sweeps.report.contents import Contents
+from sweeps.report.drawing import Drawing
 from sweeps.report.effect_texts import effects_paragraph
-from sweeps.report.files import Drawing, write_files
+from sweeps.report.files import write_files
 from sweeps.report.formats import Table, cell_text, in_thousands
 from sweeps.report.methods import methods
 from sweeps.report.options import Options
@@ -28,6 +30,7 @@ from sweeps.report.trade_off import HERE
 from sweeps.report.vocabulary import vocabulary_of
 from sweeps.selection.choice import Choice
 from sweeps.selection.commands import command
+from sweeps.selection.memo import Memo
 from sweeps.selection.verdict import Verdict
 from uqtrain.errors import InputError, counted, option
 from uqtrain.files import write_atomically
@@ -43,10 +46,12 @@ def write_report(
     columns: Sequence[str] | None = None,
     pdf: bool | None = None,
     cases: bool | None = None,
+    redraw: bool = True,
 ) -> Path:
     """An option that is None stays as it was when the report was last written.
 
     `columns` get subgroups, as do those that chose the test rows and those named like sex, age or site.
+    Without `redraw`, only the charts that may have changed are drawn.
     """
     folder, options = sweep.folder.report, _options(sweep, columns, pdf, cases)
     grouped = Columns(sweep).reported(options.columns)
@@ -54,7 +59,7 @@ def write_report(
     verdict, this_page = Verdict.of(choice), command("report", choice).on(HERE)
     contents = Contents(verdict, [column for column in grouped if column not in hidden], cases=options.cases)
     tables, paper = contents.tables(), methods(verdict)
-    drawings = {name: Drawing.of(chart) for name, chart in contents.charts().items()}
+    drawings = _drawings(contents, pdf=options.pdf, redraw=redraw)
     wrong = tables["confidently_wrong"].rows[:_MAX_LISTED_CASES] if "confidently_wrong" in tables else []
     ids = list(dict.fromkeys(row["id"] for row in wrong))
     pictures = thumbnails(sweep.spec.data, ids[:_MAX_PICTURES])
@@ -92,7 +97,7 @@ def write_report(
     )
 
     options.write(folder)
-    write_files(folder, tables, drawings, pdf=options.pdf)
+    write_files(folder, tables, drawings)
     write_atomically(folder / "methods.txt", paper.text().encode())
     write_atomically(folder / "index.html", page.encode())
     if disclosed:
@@ -107,6 +112,21 @@ def figure(sweep: Results, choice: Choice, name: str, columns: Sequence[str]) ->
     if name not in charts:
         raise InputError(f"This sweep has no figure {name!r}. It has {', '.join(charts)}.")
     return charts[name].draw()
+
+
+def _drawings(contents: Contents, *, pdf: bool, redraw: bool) -> dict[str, Drawing]:
+    sweep, choice = contents.verdict.sweep, contents.verdict.choice
+    shown = choice.winner.config.id, choice.is_named, contents.columns, contents.cases
+    records = sweep.manifest, sweep.configurations, sweep.variants, sweep.folder.read_predictors()
+    memo = Memo("drawings", sweep, choice.criteria, (__version__, shown, records))
+    kept = {} if pdf or redraw else memo.read() or {}
+    drawings = {
+        name: Drawing(*kept[name]) if name in kept else Drawing.of(chart, pdf=pdf)
+        for name, chart in contents.charts().items()
+    }
+    if not kept:
+        memo.write({name: drawings[name]._replace(pdf=None) for name in drawings.keys() - contents.charts_of_checks()})
+    return drawings
 
 
 def _options(sweep: Results, columns: Sequence[str] | None, pdf: bool | None, cases: bool | None) -> Options:

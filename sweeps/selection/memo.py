@@ -1,4 +1,4 @@
-"""What a run has computed from its results and written down, since it takes seconds that other commands should not."""
+"""What has been computed from the results and written down, since it takes seconds that other commands should not."""
 
 import hashlib
 from contextlib import suppress

@@ -415,3 +415,19 @@ def test_secrets_are_kept_out_of_text(uri, tmp_path):
     address = TrackingAddress.choose(tmp_path, uri)
     assert "s3cr" not in f"{address} {address!r} {redact(f'{uri} refused s3cr@t', uri)}"
     assert "host" in str(address)
+
+
+def test_a_run_that_was_raced_out_has_its_figures_but_no_charts(runs):
+    space = SPACE | {"learning_rate": [1e-5, 0.05]}
+    client, found = synced(run_here(KEYS | {"space": space, "seeds": 20, "search": {"trials": 2}}, runs))
+    files = {run.data.tags["state"]: {file.path for file in client.list_artifacts(run.info.run_id)} for run in found}
+    assert files["finished"] - files["raced_out"] == {"thresholds.png", "entropy.png"}
+    assert all("val.ece.low" in run.data.metrics for run in found)
+
+
+def test_a_sweep_that_was_loaded_before_an_extension_syncs_what_the_folder_holds(runs):
+    earlier = sweeps.load(run_here(KEYS | {"space": SPACE}, runs).folder.path)
+    run_here(KEYS | {"space": SPACE, "seeds": 5}, runs)
+    earlier.sync()
+    _, (run,) = mlflow_runs(TrackingAddress.embedded(runs).uri, "s")
+    assert run.data.metrics["seeds"] == 5

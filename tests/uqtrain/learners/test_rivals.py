@@ -144,3 +144,21 @@ def test_weights_that_name_other_code_are_refused(tmp_path):
 def test_what_is_no_classifier_is_refused():
     with pytest.raises(InputError, match="PolynomialFeatures, which is not a scikit-learn classifier"):
         get_learner("mine:scaler").check("mine:scaler")
+
+
+@pytest.mark.parametrize(
+    ("params", "released"),
+    [
+        ({"method": "logistic"}, 0.776129),
+        ({"method": "random_forest", "trees": 40}, 0.749236),
+        ({"method": "boosting", "shrinkage": 0.5, "leaves": 2}, 0.773287),
+    ],
+)
+def test_a_sweep_of_engine_version_3_keeps_its_rivals(params, released):
+    """The values are the mean top probabilities at commit 448a320. The quicker tuning moves the first and last."""
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(300, 8))
+    dataset = Dataset.from_arrays(features, (features[:, 0] + rng.normal(size=300) > 0).astype(int))
+    outcomes = train_block(replace(problem_of(dataset, range(3)), engine_version=3), settings_of(params), range(3))
+    found = np.mean([each.outputs.probabilities.max(1).mean() for each in outcomes.values()])
+    assert found == pytest.approx(released, abs=5e-4)
