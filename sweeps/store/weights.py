@@ -15,7 +15,10 @@ _HEADER_BYTES = 200  # For each array, at most.
 
 
 class KeptWeights:
-    """Room goes to configurations that can still win, and among them to the lowest seeds, which commands use first."""
+    """Room goes to configurations that can still win, the costly ones before the cheap.
+
+    Among those it goes to the lowest seeds, which commands use first.
+    """
 
     def __init__(self, sweep: SweepState) -> None:
         self._sweep, self._folder = sweep, sweep.folder.path / "weights"
@@ -41,9 +44,15 @@ class KeptWeights:
         """Delete what the budget has no room for beside files that are `coming`, and return those that have room."""
         sizes = {file: file.stat().st_size for file in self._folder.glob("*/*.safetensors")} | (coming or {})
         running = {config.id for config in self._sweep.wanted() if not config.stopped}
-        spare = {config.id for config in self._sweep.configurations if config.stopped and self._is_cheap(config)}
+        cheap = {config.id for config in self._sweep.configurations if self._is_cheap(config)}
+        spare = cheap & {config.id for config in self._sweep.configurations if config.stopped}
         room, kept = int(self._sweep.spec.resources.weights_disk), set()
-        for file in sorted(sizes, key=lambda file: (file.parent.name not in running, file.name, file.parent.name)):
+
+        def claim(file: Path) -> tuple[bool, bool, str, str]:
+            owner = file.parent.name
+            return owner not in running, owner in cheap, file.name, owner
+
+        for file in sorted(sizes, key=claim):
             if sizes[file] <= room and file.parent.name not in spare:
                 room -= sizes[file]
                 kept.add(file)

@@ -124,7 +124,7 @@ def test_validate_and_stress_apply_the_kept_weights(swept, labels, tmp_path):
 
 def test_weights_stay_within_their_budget_and_a_seed_without_them_is_trained_again(swept, labels, tmp_path):
     folder = shutil.copytree(swept.folder, tmp_path / "stripes", ignore=lambda *_: ["report"])
-    size = next(folder.glob("weights/*/0000.safetensors")).stat().st_size
+    size = (folder / "weights" / Results.open(folder).find("tuned").id / "0000.safetensors").stat().st_size
     changed = keys(labels, [FROZEN, FINETUNE], search={"sampler": "grid"}, resources={"weights_disk": 2 * size + 10})
     copy, results = sweeps.run(changed, runs=tmp_path, quiet=True), Results.open(folder)
     assert [KeptWeights(results).has(results.find("tuned").id, seed) for seed in range(3)] == [True, True, False]

@@ -17,6 +17,7 @@ from sweeps.report.formats import Table
 from sweeps.report.stress_chart import stress_chart
 from sweeps.selection.choice import choose
 from sweeps.selection.verdict import Verdict
+from sweeps.tracking.parameters import run_name
 from tests.support import ODD_CLASSES, ROOT, UQSWEEP, living, run_here, started, wait_for
 
 ALTS = "all => all.map(image => image.alt)"
@@ -240,7 +241,8 @@ def test_mlflows_pages_lead_from_a_saved_choice_to_the_registered_model(page, co
         cell("attributes.`Run Name`").get_by_role("link").click()
         page.locator('a[href*="/models/triage/versions/1"]').first.click()
         page.get_by_text(f"is at least {best['threshold']:g}").wait_for()
-        page.get_by_role("link", name=best["name"], exact=True).wait_for()
+        results = Results.open(copied)
+        page.get_by_role("link", name=run_name(results, results.find(best["config_id"])), exact=True).wait_for()
         ui.send_signal(signal.SIGTERM)
         assert ui.wait(60) == 0
         wait_for(lambda: not living(ui.pid), "the server to end", 30)

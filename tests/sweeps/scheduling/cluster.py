@@ -23,6 +23,7 @@ class Cluster(contextlib.ExitStack):
         self.runs.mkdir()
         self._scratch = self.enter_context(tempfile.TemporaryDirectory(dir="/tmp"))
         self.variables = os.environ | {
+            "GRPC_ENABLE_FORK_SUPPORT": "0",  # With it, the server that Ray Client forks sometimes dies as it starts.
             "HOME": str(folder),
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "RAY_AUTH_MODE": "token",

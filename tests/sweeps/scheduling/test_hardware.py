@@ -138,7 +138,9 @@ def test_with_a_named_gpu_and_no_sound_card_the_run_ends_with_the_cause(tmp_path
 def test_a_core_is_freed_for_the_card_when_a_later_wave_gains_by_it(tmp_path):
     """The sampler learns from this baseline, so no wave is proposed before both cores have been taken for it."""
     space = [{"method": "logistic"}, {"method": f"watched_{tmp_path.name}:method"}]
-    done = run(tmp_path, gpus=1, usable=True, is_costly=True, space=space, baselines=["logistic"], seeds=40)
+    waits = "not card(hardware) and count('works') < 2"  # Or a core could finish all before the card's worker starts.
+    keys = {"space": space, "baselines": ["logistic"], "seeds": 40}
+    done = run(tmp_path, gpus=1, usable=True, is_costly=True, waits=waits, **keys)
     assert done.returncode == 0, done.stderr
     assert re.findall(r"Device: (\w+)", done.stderr) == ["CPU", "GPU"]
     assert sum(source.device == "Stand-in" for source in sources(tmp_path / "runs" / "s")) >= 30
