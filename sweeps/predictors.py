@@ -18,6 +18,7 @@ from sweeps.replay import own_code, replays, stored_problem
 from sweeps.selection.choice import choose
 from sweeps.store.predictors import Predictors
 from sweeps.store.records import Configuration
+from sweeps.store.weights import KeptWeights
 from uqtrain.data.layout import Layout
 from uqtrain.data.splits import Role
 from uqtrain.errors import InputError
@@ -111,7 +112,10 @@ def _importances(
 def _coefficients(results: Results, problem: Problem, models: Models) -> np.ndarray:
     """Of logistic regression at its defaults, which is the baseline if the sweep has that."""
     settings, by_seed = settings_of(_LOGISTIC), []
-    key = next((config.id for config in results.configurations if config.params == settings.params()), "")
+    baseline = next((config for config in results.configurations if config.params == settings.params()), None)
+    key = baseline.id if baseline else ""
+    kept = [seed for seed in problem.splits if (key, seed) not in models and KeptWeights(results).has(key, seed)]
+    models = models | (_models(results, baseline, kept) if baseline else {})
     missing = [seed for seed in problem.splits if (key, seed) not in models]
     fitted = dict(zip(missing, get_learner(settings.method).fit(problem, settings, missing, Hardware()), strict=True))
     for seed, split in problem.splits.items():

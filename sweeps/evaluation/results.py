@@ -40,6 +40,11 @@ class Results(SweepState):
         super().__init__(folder)
         self._evaluations: dict[str, Evaluation] = {}
 
+    def catch_up(self) -> None:
+        super().catch_up()
+        current = {config.id: config for config in [*self.configurations, *self.variants]}
+        self._evaluations = {key: each for key, each in self._evaluations.items() if each.config is current.get(key)}
+
     def of(self, config: Configuration) -> "Evaluation":
         """On the seeds that it has now, by entropy. Selection judges it in other ways too."""
         known, seeds = self._evaluations.get(config.id), self.seeds(config)
@@ -189,8 +194,10 @@ class Evaluation:
         return self._stacked(self.sweep.manifest.design.rows_behind(split))[1]
 
     def _stacked(self, split: SplitName) -> tuple[Outputs, np.ndarray, np.ndarray]:
-        folds = 1 if self.by_fold or split != "validation" else self.sweep.manifest.design.folds
-        return _stacked(self.sweep, self.config.id, self.seeds, split, folds)
+        return _stacked(self.sweep, self.config.id, self.seeds, split, self._pooled_folds(split))
+
+    def _pooled_folds(self, split: SplitName) -> int:
+        return 1 if self.by_fold or split != "validation" else self.sweep.manifest.design.folds
 
     def judge(self, outputs: Outputs, labels: np.ndarray, weights: np.ndarray, view: str = ALL) -> Predictions:
         """Any outputs `[seeds, rows, ...]` of its models, under its score, cuts and thresholds."""
@@ -383,7 +390,18 @@ def _predictions(evaluation: Evaluation, split: SplitName, view: str) -> Predict
     if evaluation.without is not None:
         parts = evaluation.part_of_row if evaluation.parts is None else evaluation.parts
         weights = weights * (parts[rows] != evaluation.without)
+    if evaluation.recalibrations and evaluation.finding is None:
+        stack = evaluation.config.id, evaluation.seeds, split, evaluation._pooled_folds(split)
+        outputs = _recalibrated(evaluation.sweep, stack, evaluation.recalibrations)
+        evaluation = replace(evaluation, recalibrations=())
     return evaluation.judge(outputs, evaluation.sweep.labels[rows], weights, view)
+
+
+@lru_cache(1)  # Each score and each set of thresholds asks for the same.
+def _recalibrated(
+    sweep: SweepState, stack: tuple[str, int, SplitName, int], recalibrations: tuple[Recalibration, ...]
+) -> Outputs:
+    return sweep.manifest.task.recalibrated(_stacked(sweep, *stack)[0], recalibrations)
 
 
 @lru_cache(2)
@@ -393,6 +411,7 @@ def _stacked(
     """A split's outputs, rows and weights, with a first axis of seeds, or of repeats of so many `folds`."""
     if _has_many_rows(sweep, seeds, split):
         _predictions.cache_clear()
+        _recalibrated.cache_clear()
         _stacked.cache_clear()
     found = {}
     for seed, outcome in _outcomes(sweep, config_id, range(seeds)):

@@ -28,13 +28,21 @@ class SweepState:
     def __init__(self, folder: SweepFolder) -> None:
         self.folder, self.manifest = folder, folder.read_manifest()
         self.spec, self.classes = self.manifest.spec, self.manifest.classes
-        stored = folder.read_configurations()
+        self._read(earlier=[])
+
+    def catch_up(self) -> None:
+        """Read what the same run has stored since. A configuration that has not changed stays the same object."""
+        self._read(earlier=[*self.configurations, *self.variants])
+
+    def _read(self, earlier: list[Configuration]) -> None:
+        known = {config.id: config for config in earlier}
+        stored = [known[new.id] if known.get(new.id) == new else new for new in self.folder.read_configurations()]
         self.configurations = [config for config in stored if not config.is_variant]
         self.variants = [config for config in stored if config.is_variant]
         self.damaged: list[Path] = []
         self._blocks: dict[str, list[StoredBlock]] = {}
         for configuration in stored:
-            self._blocks[configuration.id], damaged = folder.find_blocks(configuration.id)
+            self._blocks[configuration.id], damaged = self.folder.find_blocks(configuration.id)
             self.damaged += damaged
 
     @classmethod

@@ -18,6 +18,7 @@ from sweeps.tracking.address import TrackingAddress
 from sweeps.tracking.client import BrokenStoreError, TrackingError, require_server, using_mlflow
 
 if TYPE_CHECKING:
+    from sweeps.evaluation.results import Results
     from sweeps.store.folder import SweepFolder
 
 _LAST = b"last\n"
@@ -73,6 +74,22 @@ class Follower(ExitStack):
             self._process.stdin.write(line)
 
 
+class _Reader:
+    """Keeps the results from one sync to the next, so that only what is new is judged."""
+
+    def __init__(self) -> None:
+        self._results: Results | None = None
+
+    def read(self, folder: "SweepFolder") -> "Results":
+        from sweeps.evaluation.results import Results
+
+        if self._results is None or self._results.manifest != folder.read_manifest():
+            self._results = Results(folder)
+        else:
+            self._results.catch_up()
+        return self._results
+
+
 def _follow(path: Path, address: TrackingAddress) -> int:
     with without_gc(), suppress(TrackingError):
         require_server(address)
@@ -80,9 +97,10 @@ def _follow(path: Path, address: TrackingAddress) -> int:
             from sweeps.tracking.sync import prepare
         if os.read(sys.stdin.fileno(), 1):
             prepare(path, address)
+    reader = _Reader()
     while lines := os.read(sys.stdin.fileno(), 1 << 16):
         try:
-            _sync(path, address, final=_LAST in lines)
+            _sync(path, address, reader, final=_LAST in lines)
         except TrackingError as error:
             if _LAST in lines:
                 print(error, flush=True)
@@ -92,12 +110,12 @@ def _follow(path: Path, address: TrackingAddress) -> int:
     return 0
 
 
-def _sync(path: Path, address: TrackingAddress, *, final: bool) -> None:
+def _sync(path: Path, address: TrackingAddress, reader: _Reader, *, final: bool) -> None:
     require_server(address)  # Before the imports, whose seconds training can use better.
     from sweeps.store.folder import SweepFolder
     from sweeps.tracking.sync import sync
 
-    sync(SweepFolder(path), address, final=final)
+    sync(SweepFolder(path), address, final=final, read=reader.read)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Bringing MLflow in line with a sweep folder. It can be stopped anywhere and done again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -54,8 +54,15 @@ def sync_folder(
     """Returns what was done, in words."""
     address = address_of(folder, uri)
     lines = _repair_store(address, folder) if repair_first else []
-    runs = sync(folder, address, final=not folder.is_running(), known=known)
+    runs = sync(folder, address, final=not folder.is_running(), read=partial(_known_if_current, known))
     return "\n".join([*lines, f"{address} has {runs} runs of this sweep."])
+
+
+def _known_if_current(known: Results | None, folder: SweepFolder) -> Results:
+    results = Results(folder)
+    if known and (known.manifest, known.configurations) == (results.manifest, results.configurations):
+        return known if freshness.state_digest(known) == freshness.state_digest(results) else results
+    return results
 
 
 def prepare(path: Path, address: TrackingAddress) -> None:
@@ -63,16 +70,20 @@ def prepare(path: Path, address: TrackingAddress) -> None:
         experiment_of(client, address, SweepFolder(path))
 
 
-def sync(folder: SweepFolder, address: TrackingAddress, *, final: bool = True, known: Results | None = None) -> int:
+def sync(
+    folder: SweepFolder,
+    address: TrackingAddress,
+    *,
+    final: bool = True,
+    read: Callable[[SweepFolder], Results] = Results,
+) -> int:
     """Return the number of runs. Unless `final`, there is no winner and only settled configurations get a run.
 
-    `known` results, whose figures need not be computed again, are used if the folder still holds the same.
+    `read` gives the folder's present results. It may reuse earlier ones, whose figures need not be computed again.
     """
     folder.read_manifest()
     with _naming_the_cure(folder), connect(address) as client, FileLock(folder.path / "sync.lock"):
-        results = Results(folder)
-        if known and (known.manifest, known.configurations) == (results.manifest, results.configurations):
-            results = known if freshness.state_digest(known) == freshness.state_digest(results) else results
+        results = read(folder)
         criteria, checks, varied = Criteria.current(results), Checks.of(results), varied_settings(results)
         choice = choose(results, criteria) if results.trained() else None
         first, places = choice.winner.config if choice else None, eligibilities(results, choice)
