@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sweeps.evaluation.results import Results
 from sweeps.selection.criteria import Criteria
+from sweeps.store.state import SweepState
 from uqtrain import plugins
 from uqtrain.errors import InputError
 
@@ -18,7 +18,7 @@ class Memo:
     """A file of the folder that only saves time. It holds for one state of the results, under one set of rules."""
 
     name: str
-    results: Results
+    results: SweepState
     criteria: Criteria
     more: object = None
 
