@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -15,6 +14,7 @@ from uqtrain.problem import Problem
 
 _STRONGEST, _FIRST, _WEAKEST = 4, 2, -3  # Penalties, as powers of ten.
 _FOLDS = 3
+_TOLERANCE, _ROUGH_TOLERANCE = 1e-4, 3e-4  # The first is scikit-learn's default.
 _NEVER = -30.0  # The logit of a class that the rows lack.
 
 
@@ -48,7 +48,7 @@ class Logistic(Rival):
         penalty = _best_penalty(rows, rng) if isinstance(settings.penalty, str) else settings.penalty
         bags = rows.bags(settings.members, rng)
         weights, biases = zip(
-            *(_fit(_regression(), bag.to_train_on(), penalty, rows.outputs) for bag in bags), strict=True
+            *(_Regression().fit(bag.to_train_on(), penalty, rows.outputs) for bag in bags), strict=True
         )
         return LinearMembers(np.stack(weights), np.stack(biases))
 
@@ -64,13 +64,13 @@ class Logistic(Rival):
 
 
 def _best_penalty(rows: HeadRows, rng: np.random.Generator) -> float:
-    """Each fold's fit starts from its last one."""
-    folds = [(_regression(), training, held) for training, held in rows.folds(_FOLDS, rng)]
+    """Each fold's fit starts from its last one. Rough fits are enough to rank penalties, and take half the time."""
+    folds = [(_Regression(is_rough=rows.tunes_quickly), *parts) for parts in rows.folds(_FOLDS, rng)]
 
     def held_out_loss(penalty: float) -> float:
         loss = 0.0
         for regression, training, held in folds:
-            weights, biases = _fit(regression, training, penalty, rows.outputs)
+            weights, biases = regression.fit(training, penalty, rows.outputs)
             log_probabilities = log_softmax(held.inputs @ weights + biases, 1)
             loss -= held.weights @ log_probabilities[np.arange(len(held.labels)), held.labels]
         return loss
@@ -103,22 +103,26 @@ def _from_the_strongest(loss_of: Callable[[float], float]) -> float:
     return float(penalties[np.argmin(losses)])
 
 
-def _regression() -> Any:
-    from sklearn.linear_model import LogisticRegression
+class _Regression:
+    """A scikit-learn model that each fit goes on from. A rough one has single precision, and stops sooner."""
 
-    return LogisticRegression(warm_start=True, max_iter=300)
+    def __init__(self, *, is_rough: bool = False) -> None:
+        from sklearn.linear_model import LogisticRegression
 
+        self._precision, tolerance = ("float32", _ROUGH_TOLERANCE) if is_rough else ("float64", _TOLERANCE)
+        self._model = LogisticRegression(warm_start=True, max_iter=300, tol=tolerance)
 
-def _fit(regression: Any, rows: Weighted, penalty: float, outputs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Weights `[inputs, outputs]` and biases `[1, outputs]`."""
-    regression.C = 1 / penalty
-    with warnings.catch_warnings(action="ignore"):  # Stopping short of convergence only regularises further.
-        regression.fit(rows.inputs.astype(np.float64), rows.labels, rows.weights)
-    weights, biases = np.zeros((rows.inputs.shape[1], outputs)), np.full((1, outputs), _NEVER)
-    biases[0, regression.classes_] = 0
-    fitted = regression.classes_[-len(regression.coef_) :]  # Of two classes, only the second has coefficients.
-    weights[:, fitted], biases[0, fitted] = regression.coef_.T, regression.intercept_
-    return weights, biases
+    def fit(self, rows: Weighted, penalty: float, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return weights `[inputs, outputs]` and biases `[1, outputs]`."""
+        model = self._model
+        model.C = 1 / penalty
+        with warnings.catch_warnings(action="ignore"):  # Stopping short of convergence only regularises further.
+            model.fit(rows.inputs.astype(self._precision), rows.labels, rows.weights)
+        weights, biases = np.zeros((rows.inputs.shape[1], outputs)), np.full((1, outputs), _NEVER)
+        biases[0, model.classes_] = 0
+        fitted = model.classes_[-len(model.coef_) :]  # Of two classes, only the second has coefficients.
+        weights[:, fitted], biases[0, fitted] = model.coef_.T, model.intercept_
+        return weights, biases
 
 
 LEARNERS: dict[str, Learner] = {"logistic": Logistic()}
