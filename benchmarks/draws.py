@@ -65,13 +65,13 @@ class Draw:
     @cached_property
     def dataset(self) -> Dataset:
         """The user's part, as the sweep reads it."""
-        return read_dataset(load_sweep(self.folder / "sweep.yaml", changes=self._changes).spec, _cached_images)
+        return read_dataset(load_sweep(self.folder / "sweep.yaml", changes=self.changes).spec, _cached_images)
 
     @cached_property
     def new_features(self) -> np.ndarray:
         """The remainder's, encoded as the user's are."""
         if self.is_of_images:
-            changes = [*self._changes, f"data.images={self.folder / 'remainder.csv'}"]
+            changes = [*self.changes, f"data.images={self.folder / 'remainder.csv'}"]
             return read_dataset(load_sweep(self.folder / "sweep.yaml", changes=changes).spec, _cached_images).features
         encoder = load_encoder(self.dataset.encoding)
         return encoder.transform(encoder.read(self.folder / "remainder.csv"), self.dataset.features.shape[1]).features
@@ -85,7 +85,7 @@ class Draw:
         return pd.factorize(self.remainder.get("patient", self.remainder.index))[0]
 
     @property
-    def _changes(self) -> list[str]:
+    def changes(self) -> list[str]:
         return [f"data.backbone={BACKBONE}"] if self.is_of_images else []
 
     def sweep(
@@ -98,7 +98,7 @@ class Draw:
         keys, text = {**keys, "name": name, "seeds": seeds}, (self.folder / "sweep.yaml").read_text()
         kept = [section for section in re.split(r"(?m)^(?=\w+:)", text) if section.partition(":")[0] not in keys]
         (file := self.folder / f"{name}.yaml").write_text("".join(kept) + yaml.safe_dump(keys, sort_keys=False))
-        sweep = load_sweep(file, changes=self._changes)
+        sweep = load_sweep(file, changes=self.changes)
         spec, folder = sweep.spec, SweepFolder(self.folder / name)
         inputs, splits = Inputs(spec, self.dataset), {}
         open_for_run(folder, sweep, inputs)

@@ -1,4 +1,4 @@
-"""The CPU time of writing a sweep to MLflow: `python -m benchmarks.mlflow_writer [FOLDER] [--earlier CHECKOUT]`.
+"""The CPU time of writing a sweep to MLflow: `python -m benchmarks.mlflow_writer [FOLDER]`.
 
 Without a folder, ten configurations are trained, and their predictions are copied to many, as the writer cannot tell.
 """
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.timing import CHECKOUT, UQSWEEP
 from sweeps.environment import NO_TELEMETRY
 from sweeps.report.formats import Amount, Table
 from sweeps.store.folder import SweepFolder
@@ -19,7 +20,6 @@ from sweeps.store.records import Configuration
 
 __all__ = ["measure"]
 
-HERE = Path(__file__).parents[1]
 CONFIGURATIONS = 200
 _SWEEP = {
     "name": "large",
@@ -31,21 +31,18 @@ _SWEEP = {
 }
 
 
-def measure(scratch: Path, earlier: Path | None = None, folder: Path | None = None) -> list[Table]:
+def measure(scratch: Path, folder: Path | None = None) -> list[Table]:
     if folder is None:
         (scratch / "sweep.yaml").write_text(json.dumps(_SWEEP))
-        # The earlier code makes the folder, so that both can read it. Nothing listens at this address.
-        _cpu_seconds(earlier or HERE, scratch, "run", "sweep.yaml", MLFLOW_TRACKING_URI="http://127.0.0.1:9")
+        _cpu_seconds(scratch, "run", "sweep.yaml", MLFLOW_TRACKING_URI="http://127.0.0.1:9")  # Nothing listens there.
         folder = enlarged(scratch / "runs" / "large", scratch / "large", CONFIGURATIONS)
-    rows = []
-    for name, checkout in ({"this checkout": HERE} | ({"earlier": earlier} if earlier else {})).items():
-        runs = scratch / name
-        seconds = _cpu_seconds(checkout, scratch, "sync", str(shutil.copytree(folder, runs / folder.name)))
-        files = [runs / "mlflow.db", *(runs / "mlflow.artifacts").rglob("*.*")]
-        size = sum(file.stat().st_size for file in files if file.is_file()) / 1e6
-        rows.append({"writer": name, "CPU seconds": Amount(seconds), "MB": Amount(size)})
+    runs = scratch / "synced"
+    seconds = _cpu_seconds(scratch, "sync", str(shutil.copytree(folder, runs / folder.name)))
+    files = [runs / "mlflow.db", *(runs / "mlflow.artifacts").rglob("*.*")]
+    size = sum(file.stat().st_size for file in files if file.is_file()) / 1e6
     count = len(json.loads((folder / "configurations.json").read_bytes()))
-    return [Table(f"`uqsweep sync` of {count:,} configurations, to a new store", "", rows)]
+    row = {"configurations": count, "CPU seconds": Amount(seconds), "MB": Amount(size)}
+    return [Table("`uqsweep sync` to a new store", "", [row])]
 
 
 def enlarged(source: Path, folder: Path, count: int) -> Path:
@@ -60,12 +57,11 @@ def enlarged(source: Path, folder: Path, count: int) -> Path:
     return folder
 
 
-def _cpu_seconds(checkout: Path, folder: Path, *arguments: str, **variables: str) -> float:
+def _cpu_seconds(folder: Path, *arguments: str, **variables: str) -> float:
     inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
-    variables |= NO_TELEMETRY | {"PYTHONPATH": str(checkout.resolve()), "OMP_NUM_THREADS": "1"}
+    variables |= NO_TELEMETRY | {"PYTHONPATH": str(CHECKOUT), "OMP_NUM_THREADS": "1"}
     before = os.times()
-    command = [sys.executable, "-m", "sweeps", *arguments]
-    subprocess.run(command, cwd=folder, env=inherited | variables, stdout=sys.stderr, check=True)
+    subprocess.run([*UQSWEEP, *arguments], cwd=folder, env=inherited | variables, stdout=sys.stderr, check=True)
     after = os.times()
     return after.children_user + after.children_system - before.children_user - before.children_system
 
@@ -73,7 +69,6 @@ def _cpu_seconds(checkout: Path, folder: Path, *arguments: str, **variables: str
 if __name__ == "__main__":
     _parser = argparse.ArgumentParser(description=__doc__)
     _parser.add_argument("folder", nargs="?", type=Path, help="a finished sweep, of which copies are written")
-    _parser.add_argument("--earlier", type=Path, help="a checkout of earlier code, to time beside this one")
     with tempfile.TemporaryDirectory() as _scratch:
-        for _table in measure(Path(_scratch), **vars(_parser.parse_args())):
+        for _table in measure(Path(_scratch), _parser.parse_args().folder):
             print(f"{_table.title}\n\n{_table.markdown()}")

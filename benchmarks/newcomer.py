@@ -13,37 +13,39 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.timing import CHECKOUT, UQSWEEP, processor
+from sweeps.environment import environment
 from sweeps.report.formats import Amount, Table
 
 PATH = ("init", "run", "report", "export", "predict")
 
 
-def commands(data: Path, changes: list[str]) -> dict[str, list[str]]:
-    """Return each one's arguments. The model predicts, and is validated on, the data that it came from."""
+def commands(data: Path, new: Path, changes: list[str]) -> dict[str, list[str]]:
+    """Return each one's arguments. The model predicts, and is validated on, the `new` cases."""
     settings = [word for change in ["name=timed", *changes] for word in ("--set", change)]
     return {
         "init": [str(data)],
         "run": ["sweep.yaml", *settings],
         "report": ["runs/timed"],
         "export": ["runs/timed", "--out", "model"],
-        "predict": ["model", str(data), "--csv", "predicted.csv"],
-        "validate": ["runs/timed", str(data)],
+        "predict": ["model", str(new), "--csv", "predicted.csv"],
+        "validate": ["runs/timed", str(new)],
     }
 
 
+def seconds_in(folder: Path, name: str, arguments: list[str], checkout: Path = CHECKOUT) -> float:
+    """Run one command there, and return its seconds by the clock."""
+    started, variables = time.perf_counter(), os.environ | {"PYTHONPATH": str(checkout)}
+    done = subprocess.run([*UQSWEEP, name, *arguments], cwd=folder, env=variables, capture_output=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"uqsweep {name} failed in {checkout}: {done.stderr.decode()}")
+    return time.perf_counter() - started
+
+
 def timed(checkout: Path, data: Path, changes: list[str]) -> dict[str, float]:
-    """Return each command's seconds by the clock."""
-    found = {}
-    with TemporaryDirectory() as folder:
-        for name, arguments in commands(data, changes).items():
-            started = time.perf_counter()
-            variables = os.environ | {"PYTHONPATH": str(checkout)}
-            done = subprocess.run(
-                [*UQSWEEP, name, *arguments], cwd=folder, env=variables, capture_output=True, check=False
-            )
-            if done.returncode:
-                raise RuntimeError(f"uqsweep {name} failed in {checkout}: {done.stderr.decode()}")
-            found[name] = time.perf_counter() - started
+    """Return each command's seconds. A newcomer has no features of images in the cache."""
+    with TemporaryDirectory() as folder, environment({"UQSWEEP_CACHE": f"{folder}/cache"}):
+        path = commands(data, data, changes)
+        found = {name: seconds_in(Path(folder), name, arguments, checkout) for name, arguments in path.items()}
     return found | {"init to predict": sum(found[name] for name in PATH)}
 
 

@@ -11,7 +11,7 @@ from sweeps.report.formats import Amount, Table
 
 __all__ = ["measure", "measure_driver", "measure_memory"]
 
-_NO_MLFLOW = {"tracking": {"uri": "http://127.0.0.1:9"}}  # Nothing listens there.
+_NO_MLFLOW: dict[str, Any] = {"tracking": {"uri": "http://127.0.0.1:9"}}  # Nothing listens there.
 
 
 def measure(scratch: Path) -> list[Table]:
@@ -19,14 +19,14 @@ def measure(scratch: Path) -> list[Table]:
     names = (scratch / str(number) for number in count())
     start_up = timed_run(SMALLEST | _NO_MLFLOW, next(names)).cpu_seconds
     larger = {
-        "rows": _sweep(scratch, rows=21_960),
-        "seeds": _sweep(scratch, seeds=500),
-        "trials": _sweep(scratch, trials=40),
+        "rows": _with_folds(scratch, rows=21_960),
+        "seeds": _with_folds(scratch, seeds=200),
+        "trials": _with_folds(scratch, trials=40),
     }
-    bases, runs = [timed_run(_sweep(scratch), next(names))], {}
+    bases, runs = [timed_run(_with_folds(scratch), next(names))], {}
     for name, keys in larger.items():
         runs[f"ten times the {name}"] = timed_run(keys, next(names))
-        bases.append(timed_run(_sweep(scratch), next(names)))
+        bases.append(timed_run(_with_folds(scratch), next(names)))
     base_seconds = [base.cpu_seconds - start_up for base in bases]
 
     def row(name: str, run: TimedRun) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def measure(scratch: Path) -> list[Table]:
             | {"largest worker, GB": f"{run.worker_bytes / 1e9:.2f}", "driver, GB": f"{run.driver_bytes / 1e9:.2f}"}
         )
 
-    rows = [row("2,196 rows, 50 seeds, 4 trials", base) for base in bases] + [row(*each) for each in runs.items()]
+    rows = [row("2,196 rows, 20 seeds, 4 trials", base) for base in bases] + [row(*each) for each in runs.items()]
     return [Table(f"Scaling, beyond {start_up:.1f} CPU seconds of start-up", "", rows)]
 
 
@@ -54,17 +54,24 @@ def measure_memory(scratch: Path) -> list[Table]:
 
 
 def measure_driver(scratch: Path) -> list[Table]:
-    return [Table("The driver", "", [_driver_cost(_sweep(scratch, seeds=10), scratch)])]
+    return [Table("The driver", "", [_driver_cost(scratch)])]
 
 
-def _sweep(scratch: Path, rows: int = 2196, seeds: int = 50, trials: int = 4) -> dict[str, Any]:
-    data = {"features": saved(xray_like(rows), scratch / f"{rows}.npz")}
-    space = {"method": "emc_dropout", "members": 3, "learning_rate": {"low": 0.001, "high": 0.002}}
-    return {"data": data, "seeds": seeds, "space": space, "search": {"trials": trials, "race": False}} | _NO_MLFLOW
+def _with_folds(scratch: Path, rows: int = 2196, seeds: int = 20, trials: int = 4) -> dict[str, Any]:
+    """It is judged as `init`'s sweep is. It has no racing, so that the training grows as the sweep does."""
+    search = {"trials": trials, "race": False, "blend": True, "objective": "brier", "recalibrate": True}
+    return _NO_MLFLOW | {
+        "data": {"features": saved(xray_like(rows), scratch / f"{rows}.npz")},
+        "split": {"folds": 10},
+        "seeds": seeds,
+        "space": {"method": "emc_dropout", "members": 3, "learning_rate": {"low": 0.001, "high": 0.002}},
+        "search": search,
+    }
 
 
-def _driver_cost(keys: dict[str, Any], scratch: Path) -> dict[str, Any]:
+def _driver_cost(scratch: Path) -> dict[str, Any]:
     """From two sweeps of blocks that train next to nothing."""
+    keys: dict[str, Any] = _NO_MLFLOW | {"data": {"features": saved(xray_like(), scratch / "x.npz")}, "seeds": 10}
     keys["space"] = {"hidden": [], "epochs": 1, "learning_rate": {"low": 0.01, "high": 0.1}}
     few, many = (
         timed_run(keys | {"search": {"sampler": "random", "trials": trials, "race": False}}, scratch / f"{trials}")

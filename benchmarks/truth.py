@@ -9,9 +9,7 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,7 +18,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedGroupKFold
@@ -29,6 +26,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.draws import Draw, truth
+from benchmarks.peer import autogluon
 from benchmarks.real_data import SETS
 from benchmarks.truth_tables import tables
 from sweeps.api import StoredSweep
@@ -41,7 +39,6 @@ from uqtrain.problem import Problem
 Record = dict[str, Any]
 
 SEEDS, PEER_DRAWS = 20, 2
-_PEER_FOLDS = 8
 
 
 def single_split_keys(draw: Draw) -> dict[str, Any]:
@@ -114,27 +111,11 @@ def logistic(draw: Draw) -> Record:
     return {"truth": truth(draw, tuned.predict_proba(draw.new_features))}
 
 
-def autogluon(draw: Draw, python: Path) -> Record:
-    """Give it the seconds that our sweep and export took. It reads a table as it is, and images as our features."""
-    seconds, rows = json.loads((draw.folder / "folds.json").read_text())["seconds"], draw.dataset
-    if draw.is_of_images:
-        training, new = (pd.DataFrame(each).add_prefix("x") for each in (rows.features, draw.new_features))
-    else:
-        parts = (pd.read_csv(draw.folder / f"{part}.csv") for part in ("user", "remainder"))
-        training, new = (part.drop(columns=["label", "patient"], errors="ignore") for part in parts)
-    training["label"] = rows.labels
-    if "patient" in draw.remainder:
-        training["fold"] = pd.factorize(rows.groups)[0] % _PEER_FOLDS
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, started = Path(scratch), os.times()
-        training.to_csv(folder / "training.csv", index=False)
-        new.to_csv(folder / "new.csv", index=False)
-        subprocess.run([python, Path(__file__).with_name("autogluon_peer.py"), folder, str(seconds)], check=True)
-        return {
-            "truth": truth(draw, pd.read_csv(folder / "probabilities.csv").to_numpy()),
-            "models": (folder / "models.txt").read_text().split(),
-            "seconds": sum(os.times()[2:4]) - sum(started[2:4]),
-        }
+def in_our_time(draw: Draw, python: Path) -> Record:
+    """Give AutoGluon the seconds that our sweep and export took."""
+    seconds = json.loads((draw.folder / "folds.json").read_text())["seconds"]
+    fitted = autogluon(draw, python, seconds)
+    return {"truth": truth(draw, fitted.probabilities), "models": fitted.models, "seconds": fitted.seconds}
 
 
 def main() -> None:
@@ -152,7 +133,7 @@ def main() -> None:
         "refit": refitted,
         "logistic": logistic,
     }
-    peer = {"autogluon": partial(autogluon, python=options.autogluon)} if options.autogluon else {}
+    peer = {"autogluon": partial(in_our_time, python=options.autogluon)} if options.autogluon else {}
     records = []
     for number in range(options.draws):
         for name in options.only or SETS:
