@@ -162,3 +162,16 @@ def test_a_sweep_of_engine_version_3_keeps_its_rivals(params, released):
     outcomes = train_block(replace(problem_of(dataset, range(3)), engine_version=3), settings_of(params), range(3))
     found = np.mean([each.outputs.probabilities.max(1).mean() for each in outcomes.values()])
     assert found == pytest.approx(released, abs=5e-4)
+
+
+def test_the_quick_search_for_a_penalty_fits_as_well_as_the_long_one():
+    def loss(version):
+        outcomes = train_block(replace(problem, engine_version=version), settings_of({"method": "logistic"}), range(6))
+        return np.mean([log_loss(problem.labels[each.rows], each.outputs.probabilities) for each in outcomes.values()])
+
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(600, 12)) @ rng.normal(size=(12, 120)) + rng.normal(size=(600, 120))  # As of images.
+    problem = problem_of(
+        Dataset.from_arrays(features, (features[:, :3] + rng.gumbel(size=(600, 3))).argmax(1)), range(6)
+    )
+    assert loss(4) == pytest.approx(loss(3), rel=0.02)
