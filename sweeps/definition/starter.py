@@ -54,6 +54,8 @@ _OBJECTIVE_FOR_FOLDS = "brier          # picks the model; its threshold is then 
 # The forest is a quarter of the default one. docs/rivals.md has what that costs.
 _WITH_TREES = "logistic, {method: random_forest, trees: 50}, boosting"
 _RARE = 0.2
+# Each fold's mutual information has a scale of its own, so a threshold on it does not carry over to the final model.
+_SCORES_FOR_FOLDS = "entropy, max_probability, margin"
 _LIMITS = """\
   {0}rule_out: sensitivity>=0.95   # clear the lowest risks, but no more than 5% of the ill
   {0}rule_in: specificity>=0.9     # call the highest positive, but no more than 10% of the well
@@ -82,7 +84,7 @@ space:                      # a value is fixed, a list is a choice, {{low, high}
   beta: [0, 0.1, 1]         # the weight of the uncertainty-aware loss; 0 is ordinary training
   calibration: [none, temperature]
   # class_weight: [none, balanced]
-{backbones}scores: [entropy, max_probability, margin, mutual_information]
+{backbones}scores: [{scores}]
 thresholds: auto
 search:
   trials: 16                # distinct configurations; raise it later, and only new ones are trained
@@ -117,7 +119,8 @@ def starter_file(path: Path, folder: Path, target: str | None, encoding: str | N
     is_narrow = source == "features" and inputs.dataset.features.shape[1] < _MANY_FEATURES
     epochs = min(100, max(30, 5 * round(_STEPS_TO_LEARN * _BATCH / (0.7 * len(inputs.dataset)) / 5)))
     split, why = _split(inputs)
-    objective = _OBJECTIVE_FOR_FOLDS if "folds:" in split else "uacc"
+    has_folds = "folds:" in split
+    objective = _OBJECTIVE_FOR_FOLDS if has_folds else "uacc"
     limits, on_limits = _limits(inputs)
     text = _TEMPLATE.format(
         limits=limits,
@@ -130,6 +133,7 @@ def starter_file(path: Path, folder: Path, target: str | None, encoding: str | N
         # Trees gain nothing on a backbone's many dense features, and are slow there.
         baselines=f"baselines: [{_WITH_TREES if source == 'table' or is_narrow else 'logistic'}]",
         epochs=epochs,
+        scores=_SCORES_FOR_FOLDS if has_folds else f"{_SCORES_FOR_FOLDS}, mutual_information",
         patience=f"patience: {5 if len(inputs.dataset) > _MANY_ROWS else [0, 5]}",
     )
     notes = [f"Note: {note}" for note in [*guess.notes, *inputs.notes]]

@@ -15,7 +15,7 @@ from sweeps.selection.baselines import Comparison, Standing
 from sweeps.selection.candidates import Candidate, missed_by_seed
 from sweeps.selection.checks import Check
 from sweeps.selection.choice import Choice
-from sweeps.selection.commands import Command, command
+from sweeps.selection.commands import Command, command, rule_options
 from sweeps.selection.criteria import Criteria
 from sweeps.selection.disparities import subgroups_served_worse
 from sweeps.selection.guarantees import Certificate, lack_of_patients, too_few_cases
@@ -97,6 +97,7 @@ def caveats_of(verdict: "Verdict") -> list[Caveat]:
         _errors_not_flagged(winner, choice) if has_one_cut else None,
         subgroups_served_worse(winner),
         *([] if seed is None else [_seed_falls_short(by_seed, criteria, seed), _seed_refers_otherwise(by_seed, seed)]),
+        _final_model_refers_otherwise(winner, choice) if seed is None else None,
         of_the_evidence,
         too_few_cases(evaluation.sweep, evaluation.outcome(seed), coverage, by_class=by_class) if coverage else None,
         _SETS_OF_TWO if coverage and evaluation.sweep.manifest.positive_name is not None else None,
@@ -259,6 +260,17 @@ def _seed_refers_otherwise(winner: Candidate, seed: int) -> str | None:
         f"{_model_of(winner, seed)} refers {referred[seed]:.0%} of its validation rows, where the mean is "
         f"{referred.mean():.0%}. One threshold does not suit all seeds of this configuration."
     )
+
+
+def _final_model_refers_otherwise(winner: Candidate, choice: Choice) -> Caveat | None:
+    if not winner.evaluation.score.needs_members or winner.evaluation.sweep.final_seeds(winner.config) < 2:
+        return None
+    text = (
+        "Mutual information has a scale of its own in each fold, so the final model may refer far more or fewer cases "
+        "than is reported. A threshold on entropy carries over better."
+    )
+    by_entropy = choice.criteria.changes.model_copy(update={"score": ["entropy"]})
+    return Caveat(text, Command("best", rule_options(choice, by_entropy)))
 
 
 def _no_better_than_majority(majority: Comparison, metric: str) -> Caveat | None:

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from sklearn.metrics import roc_auc_score
 
 import sweeps
@@ -13,6 +14,7 @@ from sweeps.definition.inputs import Inputs
 from sweeps.definition.reading import read_dataset
 from sweeps.definition.spec import RuleChanges
 from sweeps.definition.split_design import OUT_OF_FOLD_INFLATION
+from sweeps.definition.starter import starter_file
 from sweeps.definition.sweep_file import load_sweep
 from sweeps.scheduling.on_head import _parts_of_the_final_model
 from sweeps.selection.choice import choose
@@ -192,6 +194,19 @@ def test_the_folds_disagreement_does_not_add_to_a_final_models_mutual_informatio
         for seed in [None, *range(5)]
     ]
     np.testing.assert_allclose(scores[0], np.mean(scores[1:], 0), atol=1e-5)
+
+
+def test_mutual_information_gets_a_warning_with_folds_and_init_leaves_it_out(folded, searched, table, tmp_path):
+    def warns(results, score):
+        config = next(each.id for each in results.configurations if "dropout" in each.params["method"])
+        shown = command("best", results.folder.path, "--config", config, "--score", score, "--verbose").out
+        return "a scale of its own in each fold" in " ".join(shown.split())
+
+    assert warns(folded, "mutual_information")
+    assert not warns(folded, "entropy")
+    assert not warns(searched, "mutual_information")
+    written = yaml.safe_load(starter_file(table, tmp_path, None)[0])
+    assert (written["split"], written["scores"]) == ({"folds": 10}, ["entropy", "max_probability", "margin"])
 
 
 def test_validate_judges_the_very_model_that_is_exported_and_all_reaches_the_report_and_mlflow(folded, tmp_path):
