@@ -23,22 +23,24 @@ def slurm():
         yield Slurm(sandbox)
 
 
-def test_a_job_that_is_cancelled_or_runs_out_of_time_resumes_and_none_leaves_anything_behind(slurm):
-    sweep, gate = gated_sweep(slurm.folder, 60, tracking=NO_MLFLOW, resources={"gpus": 1})
-    folder, kept = slurm.folder / "runs" / "gated", {}
-    stops = {
-        "CANCELLED": lambda job: ["scancel", job],
-        "TIMEOUT": lambda job: ["scontrol", "update", f"JobId={job}", "EndTime=now+1"],
-    }
-    for state, stop in stops.items():
-        job = slurm.submit(sweep, **BUSY_NODE)
-        wait_for(lambda: len(stored_blocks(folder)) > len(kept), "a new block")  # noqa: B023
-        assert slurm.sandbox.run(*stop(job)).returncode == 0
-        assert slurm.ending(job)[0] == state
-        assert "Submit the job again to resume" in slurm.log(job)
-        assert "Traceback" not in slurm.log(job)
-        assert slurm.leftovers() == []
-        kept = stored_blocks(folder)
+STOPS = {
+    "CANCELLED": lambda job: ["scancel", job],
+    "TIMEOUT": lambda job: ["scontrol", "update", f"JobId={job}", "EndTime=now+1"],
+}
+
+
+@pytest.mark.parametrize("state", [pytest.param("CANCELLED", marks=pytest.mark.slow), "TIMEOUT"])
+def test_a_job_that_is_cancelled_or_runs_out_of_time_resumes_and_none_leaves_anything_behind(slurm, state):
+    (own := slurm.folder / state).mkdir()
+    sweep, gate = gated_sweep(own, 60, name=state, tracking=NO_MLFLOW, resources={"gpus": 1})
+    folder, job = slurm.folder / "runs" / state, slurm.submit(sweep, **BUSY_NODE)
+    wait_for(lambda: stored_blocks(folder), "a first block")
+    assert slurm.sandbox.run(*STOPS[state](job)).returncode == 0
+    assert slurm.ending(job)[0] == state
+    assert "Submit the job again to resume" in slurm.log(job)
+    assert "Traceback" not in slurm.log(job)
+    assert slurm.leftovers() == []
+    kept = stored_blocks(folder)
 
     job, earlier = slurm.submit(sweep), {source.process for source in sources(folder)}
     wait_for(lambda: len({source.process for source in sources(folder)} - earlier) == 2, "both nodes to train")
@@ -53,6 +55,7 @@ def test_a_job_that_is_cancelled_or_runs_out_of_time_resumes_and_none_leaves_any
     assert kept.items() <= stored_blocks(folder).items()
 
 
+@pytest.mark.slow
 def test_a_node_offers_only_the_jobs_memory(slurm):
     job = slurm.submit("quickstart", "--set", "resources.memory=900MiB", "--set", f"tracking.uri={NO_MLFLOW['uri']}")
     assert slurm.ending(job) == ("FAILED", "2")

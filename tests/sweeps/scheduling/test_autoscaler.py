@@ -127,6 +127,7 @@ with Session(Resources(), "auto") as session:
 """
 
 
+@pytest.mark.slow
 def test_rays_first_autoscaler_is_understood_too(tmp_path):
     with Sandbox(tmp_path) as sandbox:
         cloud = Cloud(sandbox, version=1)

@@ -200,6 +200,7 @@ def test_fine_tuning_runs_on_two_nodes_that_see_neither_the_images_nor_the_cache
     assert len(list((cluster.runs / "tuned").glob("weights/*/*.safetensors"))) == 4
 
 
+@pytest.mark.slow
 def test_cards_fine_tune_while_cores_fit_the_rivals(cluster, tmp_path):
     """Neither kind of work can finish until the other has begun."""
     (met := tmp_path / "met").mkdir()

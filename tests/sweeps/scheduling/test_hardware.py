@@ -112,7 +112,7 @@ def test_with_one_broken_worker_of_two_every_configuration_finishes_with_the_sam
     assert_same_as_without_faults(tmp_path)
 
 
-@pytest.mark.parametrize("gpus", ["auto", 1])
+@pytest.mark.parametrize("gpus", ["auto", pytest.param(1, marks=pytest.mark.slow)])
 def test_a_card_that_keeps_failing_is_left_and_the_other_does_its_work(tmp_path, gpus):
     options = {"breaks": "card(hardware) == '0'", "waits": "count('fault') < 2", "resources": {"gpus": gpus}}
     done = run(tmp_path, gpus=2, usable=True, is_costly=True, **options)
@@ -123,6 +123,7 @@ def test_a_card_that_keeps_failing_is_left_and_the_other_does_its_work(tmp_path,
     assert_same_as_without_faults(tmp_path)
 
 
+@pytest.mark.slow
 def test_when_the_only_card_keeps_failing_the_cores_take_over(tmp_path):
     done = run(tmp_path, gpus=1, usable=True, is_costly=True, breaks="card(hardware)", waits="count('works') < 2")
     assert (done.returncode, len(broken_processes(tmp_path))) == (0, 2), done.stderr
@@ -135,6 +136,7 @@ def test_with_a_named_gpu_and_no_sound_card_the_run_ends_with_the_cause(tmp_path
     assert re.search("1 of 1 configurations crashed.*ECC error", done.stderr)
 
 
+@pytest.mark.slow
 def test_a_core_is_freed_for_the_card_when_a_later_wave_gains_by_it(tmp_path):
     """The sampler learns from this baseline, so no wave is proposed before both cores have been taken for it."""
     space = [{"method": "logistic"}, {"method": f"watched_{tmp_path.name}:method"}]
