@@ -22,7 +22,7 @@ from benchmarks.timing import processor
 from sweeps.environment import NO_TELEMETRY
 from sweeps.report.formats import Amount, Table
 
-_LIMITS = (5, 20, 80)  # Seconds.
+_LIMITS, _LIMITS_FOR_IMAGES = (5, 20, 80), (20, 80)  # Seconds. In five it fits no model to a backbone's features.
 _FOLDS = 8
 
 
@@ -57,8 +57,9 @@ def autogluon(draw: Draw, python: Path, seconds: float, cores: int = 1) -> Fitte
 
 def measure(name: str, data: Path, python: Path, scratch: Path) -> Table:
     draw = Draw.of(name, 0, data, scratch)
+    limits = _LIMITS_FOR_IMAGES if draw.is_of_images else _LIMITS
     # This also puts the features of images in the cache, so that neither side's time includes their extraction.
-    peers = {limit: autogluon(draw, python, limit, CORES) for limit in _LIMITS}
+    peers = {limit: autogluon(draw, python, limit, CORES) for limit in limits}
     path = commands(draw.folder / "user.csv", draw.folder / "remainder.csv", draw.changes)
     (folder := draw.folder / "ours").mkdir()
     seconds = sum(seconds_in(folder, command, path[command]) for command in PATH)
